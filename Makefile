@@ -1,0 +1,64 @@
+# A thin front for CMake. Each target installs what it needs and is missing.
+
+PREFIX ?= /usr/local
+
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libjansson-dev libzip-dev libstb-dev libdlpack-dev
+TEST_PACKAGES := libcmocka-dev
+LINT_PACKAGES := clang-format clang-tidy
+
+CONFIGURE := cmake -G Ninja --log-level=WARNING
+C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]')
+
+.PHONY: all test test-c test-python lint format clean build-packages test-packages
+
+all: build/build.ninja
+	@cmake --build build
+
+build-packages:
+	@scripts/install-packages $(BUILD_PACKAGES)
+
+test-packages:
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+build/build.ninja: | build-packages
+	@$(CONFIGURE) -B build
+
+build-sanitize/build.ninja: | test-packages
+	@$(CONFIGURE) -B build-sanitize -DCMAKE_BUILD_TYPE=Debug -DRABBET_TESTS=ON -DRABBET_SANITIZE=ON
+
+.venv/installed: tests/requirements.txt
+	@scripts/install-packages python3-venv
+	@echo "Installing the Python packages of $< into .venv"
+	@python3 -m venv .venv
+	@.venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+test: test-c test-python
+
+# The C tests run twice: as released, and under the sanitizers with every pass verified.
+test-c: build-sanitize/build.ninja | test-packages
+	@$(CONFIGURE) -B build -DRABBET_TESTS=ON
+	@cmake --build build
+	@ctest --test-dir build --output-on-failure --parallel $(shell nproc)
+	@cmake --build build-sanitize
+	@ctest --test-dir build-sanitize --output-on-failure --parallel $(shell nproc)
+
+test-python: all .venv/installed
+	@.venv/bin/pytest --quiet --numprocesses auto
+
+lint: build-sanitize/build.ninja .venv/installed
+	@scripts/install-packages $(LINT_PACKAGES)
+	@clang-format --dry-run --Werror $(C_FILES)
+	@cmake --build build-sanitize --target build.ninja >/dev/null
+	@run-clang-tidy -p build-sanitize -quiet -extra-arg=-Wno-error >build-sanitize/tidy.log 2>&1 || \
+	    { grep -A3 'error' build-sanitize/tidy.log; false; }
+	@.venv/bin/ruff format --check --quiet
+	@.venv/bin/ruff check --quiet
+	@.venv/bin/mypy bench examples
+
+format: .venv/installed
+	@clang-format -i $(C_FILES)
+	@.venv/bin/ruff format --quiet
+
+clean:
+	rm -rf build build-*
