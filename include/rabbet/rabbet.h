@@ -1,0 +1,257 @@
+// Rabbet's public API: open a model, compile it to a program, run the program in a session.
+//
+// Errors. A function that can fail returns NULL, or an error that the caller frees. Its `out_`
+// parameters are written only on success.
+//
+// Ownership. What `_create`, `_open` and `_compile` make, the matching `_free` releases, in any order:
+// a program keeps its model alive, and a session its program. `_free` accepts NULL. A const pointer that
+// a function returns is borrowed from the handle that it came from. Strings are UTF-8, and are copied.
+//
+// Threads. Models, programs and pools may be used from many threads at once. Options, tensors and
+// sessions belong to one thread at a time.
+#ifndef RABBET_RABBET_H
+#define RABBET_RABBET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RABBET_API __attribute__((visibility("default")))
+
+typedef struct rabbet_error rabbet_error;
+typedef struct rabbet_tensor rabbet_tensor;
+typedef struct rabbet_pool rabbet_pool;
+typedef struct rabbet_options rabbet_options;
+typedef struct rabbet_model rabbet_model;
+typedef struct rabbet_program rabbet_program;
+typedef struct rabbet_session rabbet_session;
+typedef struct rabbet_graph rabbet_graph;
+typedef struct rabbet_node rabbet_node;
+typedef struct rabbet_value rabbet_value;
+
+RABBET_API const char *rabbet_version(void);
+
+// The instruction set that CPU engines use: "avx512", "avx2", "neon" or "scalar".
+// The environment variable RABBET_ISA caps it.
+RABBET_API const char *rabbet_isa(void);
+
+// ---- Errors ----
+
+typedef enum rabbet_status {
+    RABBET_INVALID = 1,     // the model, an input or an option is wrong
+    RABBET_UNSUPPORTED = 2, // it is right, but Rabbet cannot do it
+    RABBET_IO_FAILED = 3,
+    RABBET_OUT_OF_MEMORY = 4,
+    RABBET_CANCELLED = 5,
+    RABBET_DEVICE_FAILED = 6,
+    RABBET_INTERNAL = 7, // a fault in Rabbet
+} rabbet_status;
+
+RABBET_API rabbet_status rabbet_error_status(const rabbet_error *error);
+RABBET_API const char *rabbet_error_message(const rabbet_error *error);
+RABBET_API void rabbet_error_free(rabbet_error *error);
+
+// ---- Tensors: dense and row-major ----
+
+// Numbered as in ONNX. Types narrower than a byte are packed, the first element in the lowest bits.
+typedef enum rabbet_dtype {
+    RABBET_UNDEFINED = 0,
+    RABBET_FLOAT32 = 1,
+    RABBET_UINT8 = 2,
+    RABBET_INT8 = 3,
+    RABBET_UINT16 = 4,
+    RABBET_INT16 = 5,
+    RABBET_INT32 = 6,
+    RABBET_INT64 = 7,
+    RABBET_STRING = 8,
+    RABBET_BOOL = 9,
+    RABBET_FLOAT16 = 10,
+    RABBET_FLOAT64 = 11,
+    RABBET_UINT32 = 12,
+    RABBET_UINT64 = 13,
+    RABBET_COMPLEX64 = 14,
+    RABBET_COMPLEX128 = 15,
+    RABBET_BFLOAT16 = 16,
+    RABBET_FLOAT8_E4M3FN = 17,
+    RABBET_FLOAT8_E4M3FNUZ = 18,
+    RABBET_FLOAT8_E5M2 = 19,
+    RABBET_FLOAT8_E5M2FNUZ = 20,
+    RABBET_UINT4 = 21,
+    RABBET_INT4 = 22,
+    RABBET_FLOAT4_E2M1 = 23,
+    RABBET_FLOAT8_E8M0 = 24,
+    RABBET_UINT2 = 25,
+    RABBET_INT2 = 26,
+    RABBET_LIST = 63, // a sequence or an optional of tensors, whose bytes are private
+} rabbet_dtype;
+
+// As NumPy spells it: "float32", "int64", "bool".
+RABBET_API const char *rabbet_dtype_name(rabbet_dtype dtype);
+
+// A tensor with zeroed memory of its own.
+RABBET_API rabbet_error *rabbet_tensor_create(rabbet_dtype dtype, int rank, const int64_t *dims,
+                                              rabbet_tensor **out_tensor);
+// A tensor over the caller's memory, which is aligned for its type and outlives the tensor.
+RABBET_API rabbet_error *rabbet_tensor_wrap(rabbet_dtype dtype, int rank, const int64_t *dims, void *data,
+                                            rabbet_tensor **out_tensor);
+// Reads a file that holds one ONNX TensorProto.
+RABBET_API rabbet_error *rabbet_tensor_open(const char *path, rabbet_tensor **out_tensor);
+// A copy with another element type, by the rules of ONNX's Cast.
+RABBET_API rabbet_error *rabbet_tensor_convert(const rabbet_tensor *tensor, rabbet_dtype dtype,
+                                               rabbet_tensor **out_tensor);
+RABBET_API void rabbet_tensor_free(rabbet_tensor *tensor);
+
+RABBET_API rabbet_dtype rabbet_tensor_dtype(const rabbet_tensor *tensor);
+RABBET_API int rabbet_tensor_rank(const rabbet_tensor *tensor);
+RABBET_API const int64_t *rabbet_tensor_dims(const rabbet_tensor *tensor);
+RABBET_API size_t rabbet_tensor_bytes(const rabbet_tensor *tensor);
+RABBET_API void *rabbet_tensor_data(const rabbet_tensor *tensor);
+
+// ---- Thread pools ----
+
+// `threads` counts the caller; 0 means as many as the process may use. They start at the first need.
+// A session that finds its pool busy works on its own thread.
+RABBET_API rabbet_error *rabbet_pool_create(int threads, rabbet_pool **out_pool);
+RABBET_API void rabbet_pool_free(rabbet_pool *pool);
+
+// ---- Options. Where a function takes options, NULL means the defaults. ----
+
+RABBET_API rabbet_error *rabbet_options_create(rabbet_options **out_options);
+RABBET_API void rabbet_options_free(rabbet_options *options);
+
+// Read by rabbet_model_open. Inputs and outputs may be inner values: the model is cut there, and what
+// lies outside is dropped. `dtype` serves only where the model does not say; it may be RABBET_UNDEFINED.
+RABBET_API rabbet_error *rabbet_options_add_input(rabbet_options *options, const char *name,
+                                                  rabbet_dtype dtype);
+RABBET_API rabbet_error *rabbet_options_add_output(rabbet_options *options, const char *name);
+// Fixes an input's shape. A negative size leaves that dimension open.
+RABBET_API rabbet_error *rabbet_options_set_shape(rabbet_options *options, const char *input, int rank,
+                                                  const int64_t *dims);
+// Fixes every dimension that has this name.
+RABBET_API rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, int64_t size);
+
+// Read by rabbet_program_compile. Back ends are tried in the order added, and the portable kernels take
+// what is left. A back end is "cpu" (the default), "portable", or the path of a module (see backend.h).
+RABBET_API rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *backend);
+// The size of the program's own pool, as in rabbet_pool_create.
+RABBET_API void rabbet_options_set_threads(rabbet_options *options, int threads);
+// Shares a pool instead. The options and the program keep it alive.
+RABBET_API void rabbet_options_set_pool(rabbet_options *options, rabbet_pool *pool);
+// Warnings are dropped unless there is a handler.
+RABBET_API void rabbet_options_set_warning_handler(rabbet_options *options,
+                                                   void (*handler)(void *context, const char *message),
+                                                   void *context);
+
+// ---- Models: a file's graph, in the file's own ops and names ----
+
+// The content decides the format. The file is mapped, so it must not be rewritten while the model lives.
+RABBET_API rabbet_error *rabbet_model_open(const char *path, const rabbet_options *options,
+                                           rabbet_model **out_model);
+// The bytes are copied. Such a model cannot have external data.
+RABBET_API rabbet_error *rabbet_model_open_bytes(const void *bytes, size_t size,
+                                                 const rabbet_options *options, rabbet_model **out_model);
+RABBET_API void rabbet_model_free(rabbet_model *model);
+
+RABBET_API const char *rabbet_model_format(const rabbet_model *model);
+RABBET_API const rabbet_graph *rabbet_model_graph(const rabbet_model *model);
+// Whether Rabbet knows the op of one of the model's nodes.
+RABBET_API bool rabbet_model_supports(const rabbet_model *model, const rabbet_node *node);
+
+// ---- Walking a graph. An index past the end gives NULL. ----
+
+RABBET_API int rabbet_graph_input_count(const rabbet_graph *graph);
+RABBET_API const rabbet_value *rabbet_graph_input(const rabbet_graph *graph, int index);
+RABBET_API int rabbet_graph_output_count(const rabbet_graph *graph);
+RABBET_API const rabbet_value *rabbet_graph_output(const rabbet_graph *graph, int index);
+// An output's name need not be its value's: two outputs may be one value.
+RABBET_API const char *rabbet_graph_output_name(const rabbet_graph *graph, int index);
+// Producers come before their readers.
+RABBET_API const rabbet_node *rabbet_graph_first_node(const rabbet_graph *graph);
+RABBET_API const rabbet_node *rabbet_node_next(const rabbet_node *node);
+
+// A node that the file leaves unnamed goes by the name of its first output.
+RABBET_API const char *rabbet_node_name(const rabbet_node *node);
+RABBET_API const char *rabbet_node_op(const rabbet_node *node);
+// "" for the format's own ops.
+RABBET_API const char *rabbet_node_domain(const rabbet_node *node);
+// An omitted input or output is NULL. What the node's regions read from outside ends its inputs.
+RABBET_API int rabbet_node_input_count(const rabbet_node *node);
+RABBET_API const rabbet_value *rabbet_node_input(const rabbet_node *node, int index);
+RABBET_API int rabbet_node_output_count(const rabbet_node *node);
+RABBET_API const rabbet_value *rabbet_node_output(const rabbet_node *node, int index);
+// The bodies of control flow.
+RABBET_API const rabbet_graph *rabbet_node_region(const rabbet_node *node, int index);
+// An attribute's numbers, of which a scalar has one. NULL and 0 if it is absent or of another kind.
+RABBET_API const int64_t *rabbet_node_ints(const rabbet_node *node, const char *name, int *out_count);
+RABBET_API const float *rabbet_node_floats(const rabbet_node *node, const char *name, int *out_count);
+RABBET_API const char *rabbet_node_string(const rabbet_node *node, const char *name);
+
+RABBET_API const char *rabbet_value_name(const rabbet_value *value);
+// NULL for an input or a constant.
+RABBET_API const rabbet_node *rabbet_value_producer(const rabbet_value *value);
+RABBET_API rabbet_dtype rabbet_value_dtype(const rabbet_value *value);
+// -1 if the rank is unknown.
+RABBET_API int rabbet_value_rank(const rabbet_value *value);
+// -1 if the dimension is open; it may then have a name.
+RABBET_API int64_t rabbet_value_dim(const rabbet_value *value, int axis);
+RABBET_API const char *rabbet_value_dim_name(const rabbet_value *value, int axis);
+// A constant's elements, which may be unaligned; NULL for any other value.
+RABBET_API const void *rabbet_value_data(const rabbet_value *value);
+
+// ---- Programs: a model made ready to run ----
+
+RABBET_API rabbet_error *rabbet_program_compile(rabbet_model *model, const rabbet_options *options,
+                                                rabbet_program **out_program);
+RABBET_API void rabbet_program_free(rabbet_program *program);
+
+// The optimized graph. It has the model's inputs and outputs, with inferred types and shapes; its nodes
+// may differ from one release to the next.
+RABBET_API const rabbet_graph *rabbet_program_graph(const rabbet_program *program);
+RABBET_API int rabbet_program_threads(const rabbet_program *program);
+
+// ---- Sessions: the memory of one stream of runs ----
+
+RABBET_API rabbet_error *rabbet_session_create(rabbet_program *program, rabbet_session **out_session);
+RABBET_API void rabbet_session_free(rabbet_session *session);
+
+// Checks the name, type and shape, and borrows the tensor's memory, which every later run reads.
+RABBET_API rabbet_error *rabbet_session_set_input(rabbet_session *session, const char *name,
+                                                  const rabbet_tensor *tensor);
+// Has later runs write an output into the tensor's memory, which must have the output's type and shape.
+// NULL returns the output to the session's memory.
+RABBET_API rabbet_error *rabbet_session_set_output(rabbet_session *session, const char *name,
+                                                   rabbet_tensor *tensor);
+// The first run at each set of input shapes makes a plan. Later ones allocate nothing.
+RABBET_API rabbet_error *rabbet_session_run(rabbet_session *session);
+// An output of the last run, valid until the next one ends: it may be given back as that run's input.
+// NULL if the index is past the end or the run failed.
+RABBET_API const rabbet_tensor *rabbet_session_output(const rabbet_session *session, int index);
+// Ends the run in progress with RABBET_CANCELLED. Safe from any thread and from a signal handler.
+RABBET_API void rabbet_session_cancel(rabbet_session *session);
+
+// One kernel's share of a run. Later releases may add fields at the end.
+typedef struct rabbet_timing {
+    const char *backend;
+    const char *kernel;
+    const rabbet_node *const *nodes; // the model's nodes whose work it did; none for a copy
+    int node_count;
+    double start_seconds; // since the run began
+    double seconds;
+    double flops; // by the direct method, a multiply-add being two
+} rabbet_timing;
+
+// Has each run report every kernel, in order, on the thread that called it. NULL stops that.
+// The strings and nodes live as long as the program; the timing and its array, during the call.
+RABBET_API void rabbet_session_set_profiler(rabbet_session *session,
+                                            void (*profiler)(void *context, const rabbet_timing *timing),
+                                            void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
