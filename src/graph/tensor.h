@@ -1,0 +1,52 @@
+// What is known of a tensor. At compile time that may be little; in a plan it includes the whole shape,
+// and in a run the data too. One type for all three lets one shape rule serve compiling and planning.
+#pragma once
+
+#include <rabbet/backend.h>
+
+#include "graph/dtype.h"
+#include "graph/shape.h"
+
+enum {
+    // Integer tensors up to this size may have partial contents, and are computed while planning.
+    SMALL_TENSOR_ELEMENTS = 64
+};
+
+typedef struct Tensor {
+    DType dtype;
+    DType item_dtype; // of the tensors in a list
+    Shape shape;
+    void *data;         // NULL unless every element is known; never NULL just for being empty
+    const Dim *partial; // at compile time, the elements of a small integer tensor of which some are open
+    bool is_mapped;     // `data` lies in a mapped file
+} Tensor;
+
+// Every value's tensor, by the value's index, for one plan.
+struct rabbet_shapes {
+    const Tensor *tensors;
+};
+
+static inline Dim tensor_count(const Tensor *tensor) {
+    return shape_count(&tensor->shape);
+}
+
+// For a static shape.
+static inline size_t tensor_bytes(const Tensor *tensor) {
+    return dtype_bytes(tensor->dtype, tensor_count(tensor));
+}
+
+// The same type, with another shape and no contents.
+static inline Tensor tensor_like(const Tensor *tensor, Shape shape) {
+    return (Tensor){.dtype = tensor->dtype, .item_dtype = tensor->item_dtype, .shape = shape};
+}
+
+// One element, converted. These are for parameters, not for loops; the data may be unaligned.
+int64_t tensor_int(const Tensor *tensor, int64_t index);
+double tensor_float(const Tensor *tensor, int64_t index);
+// An integer element as far as it is known: a number, a symbol or DIM_UNKNOWN.
+Dim tensor_element(const Tensor *tensor, int64_t index);
+
+// Whether two tensors with data have the same type, shape and bytes.
+bool tensor_equal(const Tensor *a, const Tensor *b);
+// Says that the data will not be read again soon, so that a mapped weight stops counting as memory.
+void tensor_evict(const Tensor *tensor);
