@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.22)
+project(rabbet VERSION 0.1.0 LANGUAGES C)
+
+option(RABBET_CLI "Build the rabbet command" ON)
+option(RABBET_TESTS "Build the C tests" OFF)
+option(RABBET_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
+                    -Wno-missing-field-initializers)
+if(RABBET_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+
+# The tests reach inside the library, so they link its objects as an archive.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/backends/")
+add_library(rabbet_objects OBJECT ${library_sources})
+target_include_directories(rabbet_objects PUBLIC include src)
+target_compile_definitions(rabbet_objects PRIVATE RABBET_VERSION="${PROJECT_VERSION}")
+target_link_libraries(rabbet_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+
+# The portable kernels rely on the compiler for their vector loops. Nothing reads errno after mathematics.
+file(GLOB op_sources CONFIGURE_DEPENDS src/ops/*.c src/graph/convert.c)
+set_source_files_properties(${op_sources} PROPERTIES COMPILE_OPTIONS
+                            "-fno-math-errno;$<$<C_COMPILER_ID:GNU>:-fvect-cost-model=cheap>")
+
+add_library(rabbet SHARED)
+target_link_libraries(rabbet PRIVATE rabbet_objects)
+target_include_directories(rabbet PUBLIC include)
+set_target_properties(rabbet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+add_library(rabbet_internal STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
+
+if(RABBET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
