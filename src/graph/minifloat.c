@@ -54,8 +54,13 @@ double minifloat_decode(DType dtype, uint32_t bits) {
     return sign * significand * power_of_two(exponent - layout->bias - layout->mantissa_bits);
 }
 
-static uint32_t encode_e8m0(double magnitude, bool saturate) {
-    int code = exponent_of(magnitude * (4.0 / 3)) + E8M0_BIAS; // 1.5 lies half way to the next power
+uint32_t minifloat_encode_power(double number, bool saturate, PowerRounding rounding) {
+    double magnitude = fabs(number);
+    int exponent = exponent_of(magnitude);
+    double below = power_of_two(exponent);
+    bool goes_up =
+        rounding == POWER_UP ? magnitude > below : rounding == POWER_NEAREST && magnitude >= 1.5 * below;
+    int code = exponent + goes_up + E8M0_BIAS;
     if (isnan(magnitude) || (!saturate && (code < 0 || code > E8M0_LARGEST)))
         return E8M0_NAN;
     return (uint32_t)CLAMP(code, 0, E8M0_LARGEST);
@@ -72,7 +77,7 @@ static uint64_t round_to_code(const Layout *layout, double magnitude) {
 
 uint32_t minifloat_encode(DType dtype, double number, bool saturate) {
     if (dtype == RABBET_FLOAT8_E8M0)
-        return encode_e8m0(fabs(number), saturate);
+        return minifloat_encode_power(number, saturate, POWER_NEAREST);
     const Layout *layout = &layouts[dtype];
     uint32_t sign = signbit(number) ? layout->sign : 0;
     if (isnan(number))

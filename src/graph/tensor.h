@@ -35,6 +35,12 @@ static inline size_t tensor_bytes(const Tensor *tensor) {
     return dtype_bytes(tensor->dtype, tensor_count(tensor));
 }
 
+// Booleans count, since shape arithmetic compares and chooses.
+static inline bool tensor_can_be_partial(const Tensor *tensor) {
+    return dtype_in(tensor->dtype, DTYPES_INDEX | DTYPE(BOOL)) && shape_is_static(&tensor->shape) &&
+           tensor_count(tensor) <= SMALL_TENSOR_ELEMENTS;
+}
+
 // The same type, with another shape and no contents.
 static inline Tensor tensor_like(const Tensor *tensor, Shape shape) {
     return (Tensor){.dtype = tensor->dtype, .item_dtype = tensor->item_dtype, .shape = shape};

@@ -1,7 +1,9 @@
 // Ops on two tensors that broadcast: arithmetic, comparison and logic. Each is a formula, from which
 // BINARY_ROW makes one loop for each type that it computes in.
-#include <math.h>
+#include <tgmath.h>
 
+#include "graph/convert.h"
+#include "ops/contents.h"
 #include "ops/families.h"
 #include "ops/walk.h"
 
@@ -63,6 +65,34 @@ typedef struct Binary {
     BINARY_ROW(name##_bool, uint8_t, bool, formula) \
     static const Binary name = {.rows = {[RABBET_BOOL] = name##_bool}}
 
+#define BITWISE(name, formula)                            \
+    BINARY_ROW(name##_int64, uint64_t, uint64_t, formula) \
+    static const Binary name = {.rows = {[RABBET_INT64] = name##_int64}}
+
+// With the sign of the dividend, or of the divisor.
+static inline int64_t truncated_remainder(int64_t a, int64_t b) {
+    return b == 0 || b == -1 ? 0 : a % b;
+}
+
+static inline int64_t floored_remainder(int64_t a, int64_t b) {
+    int64_t rest = truncated_remainder(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static uint64_t unsigned_power(uint64_t base, uint64_t exponent) {
+    uint64_t result = 1;
+    for (; exponent > 0; exponent >>= 1) {
+        result *= exponent & 1 ? base : 1;
+        base *= base;
+    }
+    return result;
+}
+
+// A negative exponent gives a fraction, which is dropped, unless the base is 1 or -1.
+static uint64_t signed_power(int64_t base, int64_t exponent) {
+    return exponent >= 0 || base == 1 || base == -1 ? unsigned_power(base, exponent) : 0;
+}
+
 // Signed integers wrap, as NumPy's do, and division by zero gives zero rather than a signal.
 // clang-format off
 ARITHMETIC(add, a + b, (uint64_t)a + (uint64_t)b, a + b);
@@ -71,6 +101,15 @@ ARITHMETIC(multiply, a * b, (uint64_t)a * (uint64_t)b, a * b);
 ARITHMETIC(divide, a / b, b == -1 ? (int64_t)-(uint64_t)a : b ? a / b : 0, b ? a / b : 0);
 ARITHMETIC(minimum, a < b || isnan(a) ? a : b, MIN(a, b), MIN(a, b));
 ARITHMETIC(maximum, a > b || isnan(a) ? a : b, MAX(a, b), MAX(a, b));
+ARITHMETIC(leak, a < 0 ? a * b : a, (uint64_t)a * (uint64_t)(a < 0 ? b : 1), ((void)b, a));
+ARITHMETIC(power, b == 2 ? a * a : pow(a, b), signed_power(a, b), unsigned_power(a, b));
+ARITHMETIC(c_modulo, fmod(a, b), truncated_remainder(a, b), b ? a % b : 0);
+BINARY_ROW(floored_modulo_int64, int64_t, int64_t, floored_remainder(a, b))
+BITWISE(bits_in_both, a & b);
+BITWISE(bits_in_either, a | b);
+BITWISE(bits_in_one, a ^ b);
+BITWISE(shift_left, b < 64 ? a << b : 0);
+BITWISE(shift_right, b < 64 ? a >> b : 0);
 COMPARISON(equal, a == b);
 COMPARISON(less, a < b);
 COMPARISON(less_or_equal, a <= b);
@@ -81,24 +120,113 @@ LOGIC(either, a || b);
 LOGIC(one_of, !a != !b);
 // clang-format on
 
-static Error *infer_binary(const OpCall *call) {
-    const Binary *binary = call->node->op->detail;
-    TRY(op_check_same_dtype(call, 1, 0));
+static const Binary floored_modulo = {
+    .rows = {[RABBET_INT64] = floored_modulo_int64, [RABBET_UINT64] = c_modulo_uint64}};
+
+// Mod and BitShift have two formulas each.
+static const Binary *formula_of(const Node *node) {
+    const Binary *binary = node->op->detail;
+    if (binary == &floored_modulo && node_int(node, "fmod"))
+        return &c_modulo;
+    if (binary == &shift_left && text_equal(node_string(node, "direction"), "RIGHT"))
+        return &shift_right;
+    return binary;
+}
+
+// What can be said when an operand is open.
+static Dim open_element(const Binary *binary, Dim a, Dim b) {
+    if (binary == &add)
+        return dim_add(a, b);
+    if (binary == &multiply)
+        return dim_multiply(a, b);
+    if ((binary == &subtract && b == 0) || (binary == &divide && b == 1))
+        return a;
+    if (binary == &equal && dim_same(a, b))
+        return true;
+    // Exporters compare a shape with -1 before they expand to it.
+    if (binary == &equal && dim_is_symbol(MIN(a, b)) && dim_is_known(MAX(a, b)) && MAX(a, b) < 0)
+        return false;
+    return DIM_UNKNOWN;
+}
+
+static Dim binary_element(const OpCall *call, const Dim *operands) {
+    const Binary *binary = formula_of(call->node);
+    BinaryRow row = binary->rows[RABBET_INT64];
+    if (!row || !dim_is_known(operands[0]) || !dim_is_known(operands[1]))
+        return open_element(binary, operands[0], operands[1]);
+    bool truth = false;
+    Dim number = 0;
+    row(binary->gives_bool ? (void *)&truth : &number, &operands[0], &operands[1], &(Walk){.length = 1});
     if (binary->gives_bool)
-        call->outputs[0]->dtype = RABBET_BOOL;
+        return truth;
+    return dim_is_known(number) ? number : DIM_UNKNOWN;
+}
+
+static Error *infer_broadcast(const OpCall *call) {
     return shape_broadcast(&call->inputs[0]->shape, &call->inputs[1]->shape, &call->outputs[0]->shape);
 }
 
-static Error *run_binary(const OpCall *call) {
-    const Binary *binary = call->node->op->detail;
-    const Tensor *left = call->inputs[0];
-    const Tensor *right = call->inputs[1];
-    const Tensor *output = call->outputs[0];
-    BinaryRow row = binary->rows[left->dtype];
-    const Shape *shapes[] = {&output->shape, &left->shape, &right->shape};
-    for (Walk walk = walk_broadcast(&output->shape, 3, shapes); walk.rows_left > 0; walk_next(&walk))
-        row(output->data, left->data, right->data, &walk);
+static Error *infer_binary(const OpCall *call) {
+    TRY(op_check_same_dtype(call, 1, 0));
+    if (formula_of(call->node)->gives_bool)
+        call->outputs[0]->dtype = RABBET_BOOL;
+    TRY(infer_broadcast(call));
+    op_derive_contents(call, binary_element);
     return NULL;
+}
+
+static void apply(const OpCall *call, BinaryRow row, void *out, const void *left, const void *right) {
+    const Shape *shapes[] = {&call->outputs[0]->shape, &call->inputs[0]->shape, &call->inputs[1]->shape};
+    for (Walk walk = walk_broadcast(shapes[0], 3, shapes); walk.rows_left > 0; walk_next(&walk))
+        row(out, left, right, &walk);
+}
+
+static Error *run_binary(const OpCall *call) {
+    BinaryRow row = formula_of(call->node)->rows[call->inputs[0]->dtype];
+    apply(call, row, call->outputs[0]->data, call->inputs[0]->data, call->inputs[1]->data);
+    return NULL;
+}
+
+// Only the slope broadcasts.
+static Error *infer_prelu(const OpCall *call) {
+    const Shape *input = &call->inputs[0]->shape;
+    Shape *output = &call->outputs[0]->shape;
+    TRY(op_check_same_dtype(call, 1, 0));
+    TRY(infer_broadcast(call));
+    REQUIRE(!shape_differs(input, output), "a slope of the shape %s does not broadcast to %s",
+            shape_text(&call->inputs[1]->shape).text, shape_text(input).text);
+    *output = *input;
+    return NULL;
+}
+
+static Error *infer_power(const OpCall *call) {
+    TRY(op_check_dtype(call, 1, DTYPES_NUMBER));
+    return infer_broadcast(call);
+}
+
+// Mixed types meet in int64 if both are integers, and otherwise in float64.
+static Error *run_power(const OpCall *call) {
+    const Tensor *output = call->outputs[0];
+    DType exponent = call->inputs[1]->dtype;
+    if (exponent == output->dtype)
+        return run_binary(call);
+    DType common = dtype_is_float(output->dtype) || dtype_is_float(exponent) ? RABBET_FLOAT64 : RABBET_INT64;
+    void *results = arena_buffer(call->scratch, dtype_bytes(common, tensor_count(output)));
+    apply(call, power.rows[common], results, op_read_as(call, 0, common), op_read_as(call, 1, common));
+    convert_elements(output->data, output->dtype, results, common, tensor_count(output));
+    return NULL;
+}
+
+static Error *infer_modulo(const OpCall *call) {
+    REQUIRE(node_int(call->node, "fmod") || !dtype_is_float(call->inputs[0]->dtype), "fmod must be 1 for %s",
+            dtype_name(call->inputs[0]->dtype));
+    return infer_binary(call);
+}
+
+static Error *infer_shift(const OpCall *call) {
+    int direction = 0;
+    TRY(op_choice(call, "direction", (const char *[]){"LEFT", "RIGHT", NULL}, &direction));
+    return infer_binary(call);
 }
 
 #define BINARY_OP(name, binary, accepted, computed)                                          \
@@ -122,6 +250,19 @@ static const Op ops[] = {
     BINARY_OP("And", both, DTYPE(BOOL), 0),
     BINARY_OP("Or", either, DTYPE(BOOL), 0),
     BINARY_OP("Xor", one_of, DTYPE(BOOL), 0),
+    BINARY_OP("BitwiseAnd", bits_in_both, DTYPES_INTEGER, DTYPE(INT64)),
+    BINARY_OP("BitwiseOr", bits_in_either, DTYPES_INTEGER, DTYPE(INT64)),
+    BINARY_OP("BitwiseXor", bits_in_one, DTYPES_INTEGER, DTYPE(INT64)),
+    {"BitShift", 2, 2, .attributes = RULES(REQUIRED_RULE("direction", STRING)), .traits = OP_ELEMENTWISE,
+     .accepts = DTYPES_UNSIGNED, .computes = DTYPE(INT64), .infer = infer_shift, .run = run_binary,
+     .detail = &shift_left},
+    {"Mod", 2, 2, .attributes = RULES(INT_RULE("fmod", 0)), .traits = OP_ELEMENTWISE,
+     .accepts = DTYPES_NUMBER, .computes = NUMBER_ROW_DTYPES, .infer = infer_modulo, .run = run_binary,
+     .detail = &floored_modulo},
+    {"Pow", 2, 2, .traits = OP_ELEMENTWISE, .accepts = DTYPES_FLOAT | DTYPES_INDEX,
+     .computes = NUMBER_ROW_DTYPES, .infer = infer_power, .run = run_power, .detail = &power},
+    {"PRelu", 2, 2, .traits = OP_ELEMENTWISE, .accepts = DTYPES_NUMBER, .computes = NUMBER_ROW_DTYPES,
+     .infer = infer_prelu, .run = run_binary, .detail = &leak},
 };
 
 const OpFamily binary_ops = {ops, COUNT_OF(ops)};

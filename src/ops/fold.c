@@ -3,11 +3,6 @@
 #include "graph/constant.h"
 #include "graph/convert.h"
 
-static bool can_be_partial(const Tensor *tensor) {
-    return dtype_in(tensor->dtype, DTYPES_INDEX) && shape_is_static(&tensor->shape) &&
-           tensor_count(tensor) <= SMALL_TENSOR_ELEMENTS;
-}
-
 // The tensor as int64 data in which symbols stand for themselves.
 static Tensor *spell_out(Arena *scratch, const Tensor *tensor) {
     Dim *elements = ARENA_ARRAY(scratch, Dim, tensor_count(tensor));
@@ -24,13 +19,13 @@ static void move_partial_contents(const OpCall *call) {
     const Tensor **inputs = ARENA_ARRAY(call->scratch, const Tensor *, call->input_count);
     for (int slot = 0; slot < call->input_count; slot++) {
         const Tensor *input = call->inputs[slot];
-        if (input && !(op_moves_input(op, slot) ? can_be_partial(input) : input->data != NULL))
+        if (input && !(op_moves_input(op, slot) ? tensor_can_be_partial(input) : input->data != NULL))
             return;
         inputs[slot] = input && op_moves_input(op, slot) ? spell_out(call->scratch, input) : input;
     }
     Tensor **outputs = ARENA_ARRAY(call->scratch, Tensor *, call->output_count);
     for (int port = 0; port < call->output_count; port++) {
-        if (!can_be_partial(call->outputs[port]))
+        if (!tensor_can_be_partial(call->outputs[port]))
             return;
         outputs[port] = spell_out(call->scratch, call->outputs[port]);
     }
@@ -48,7 +43,7 @@ static void keep_findings(Graph *graph, Tensor *tensor) {
         if (tensor->shape.dims[axis] == DIM_UNKNOWN)
             tensor->shape.dims[axis] = graph_symbol(graph, NULL);
     }
-    if (tensor->partial && can_be_partial(tensor))
+    if (tensor->partial && tensor_can_be_partial(tensor))
         tensor->partial = arena_copy(graph->arena, tensor->partial, tensor_count(tensor) * sizeof(Dim));
     else
         tensor->partial = NULL;

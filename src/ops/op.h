@@ -62,6 +62,9 @@ typedef struct AttributeRule {
 
 #define INPUT_BIT(slot) (1U << (slot))
 
+// For a kernel that copies elements as bytes: packed ones are spread out for it.
+#define MOVES_ANY_DTYPE .accepts = DTYPES_ALL, .computes = DTYPES_WHOLE_BYTES
+
 struct Op {
     const char *name;
     int min_inputs; // these cannot be omitted
@@ -135,6 +138,9 @@ bool op_ranks_known(const OpCall *call);
 // An omitted input passes both.
 Error *op_check_dtype(const OpCall *call, int slot, DTypeSet allowed);
 Error *op_check_same_dtype(const OpCall *call, int slot, int other_slot);
+// Whether the input can be one element, or a list of so many integers. An omitted input passes these too.
+Error *op_check_scalar(const OpCall *call, int slot);
+Error *op_check_list(const OpCall *call, int slot, Dim length);
 // Checks the attribute against a known rank, and counts it from the front.
 Error *op_axis(const OpCall *call, const char *attribute, int rank, int *out_axis);
 // Finds a string attribute among `choices`, which end with NULL.

@@ -27,6 +27,25 @@ Error *op_check_same_dtype(const OpCall *call, int slot, int other_slot) {
     return NULL;
 }
 
+Error *op_check_scalar(const OpCall *call, int slot) {
+    const Tensor *input = op_input(call, slot);
+    REQUIRE(!input || !dim_differs(tensor_count(input), 1),
+            "input %d must be one element, but has the shape %s", slot, shape_text(&input->shape).text);
+    return NULL;
+}
+
+Error *op_check_list(const OpCall *call, int slot, Dim length) {
+    const Tensor *input = op_input(call, slot);
+    if (!input)
+        return NULL;
+    TRY(op_check_dtype(call, slot, DTYPES_INTEGER));
+    REQUIRE(input->shape.rank <= 1, "input %d must be a list, but has the shape %s", slot,
+            shape_text(&input->shape).text);
+    REQUIRE(!dim_differs(tensor_count(input), length),
+            "input %d must have %" PRId64 " elements, but has %" PRId64, slot, length, tensor_count(input));
+    return NULL;
+}
+
 Error *op_axis(const OpCall *call, const char *attribute, int rank, int *out_axis) {
     return shape_axis(node_int(call->node, attribute), rank, out_axis);
 }
@@ -47,9 +66,7 @@ Error *op_int_list(const OpCall *call, int slot, Shape *out_list) {
     *out_list = input ? SHAPE_UNKNOWN : SHAPE_SCALAR;
     if (!input)
         return NULL;
-    TRY(op_check_dtype(call, slot, DTYPES_INTEGER));
-    REQUIRE(input->shape.rank <= 1, "input %d must be a list, but has the shape %s", slot,
-            shape_text(&input->shape).text);
+    TRY(op_check_list(call, slot, DIM_UNKNOWN));
     Dim count = tensor_count(input);
     if (!dim_is_known(count))
         return NULL;

@@ -71,32 +71,89 @@ void walk_next(Walk *walk) {
     }
 }
 
+// Two axes of a copy, with their strides in bytes.
+typedef struct Plane {
+    int64_t rows;
+    int64_t columns;
+    int64_t to_row;
+    int64_t to_column;
+    int64_t from_row;
+    int64_t from_column;
+} Plane;
+
+// A tile's cache lines, on both sides, stay in the first-level cache until they are used up.
+enum { TILE_ROWS = 64, TILE_COLUMNS = 16 };
+
 // Inlined with a constant size, the memcpy is one move.
-static inline void copy_row(uint8_t *to, const uint8_t *from, const Walk *walk, int64_t size) {
-    int64_t to_step = walk->steps[0] * size;
-    int64_t from_step = walk->steps[1] * size;
-    for (int64_t i = 0, length = walk->length; i < length; i++)
-        memcpy(to + i * to_step, from + i * from_step, size);
+static inline void copy_plane(uint8_t *to, const uint8_t *from, Plane plane, int64_t size) {
+    int64_t width = plane.rows > 1 ? TILE_COLUMNS : plane.columns;
+    for (int64_t top = 0; top < plane.rows; top += TILE_ROWS) {
+        int64_t bottom = MIN(top + TILE_ROWS, plane.rows);
+        for (int64_t left = 0; left < plane.columns; left += width) {
+            int64_t right = MIN(left + width, plane.columns);
+            for (int64_t row = top; row < bottom; row++) {
+                for (int64_t column = left; column < right; column++)
+                    memcpy(to + row * plane.to_row + column * plane.to_column,
+                           from + row * plane.from_row + column * plane.from_column, size);
+            }
+        }
+    }
+}
+
+// The walk's row is the plane's columns. If the source is adjacent along another axis instead, that axis
+// leaves the walk to become the plane's rows.
+static Plane take_plane(Walk *walk, int64_t size) {
+    Plane plane = {1, walk->length, .to_column = walk->steps[0] * size, .from_column = walk->steps[1] * size};
+    for (int axis = 0; axis < walk->outer_rank && walk->steps[1] > 1 && walk->rows_left > 0; axis++) {
+        if (walk->strides[axis][1] == 1) {
+            plane.rows = walk->extents[axis];
+            plane.to_row = walk->strides[axis][0] * size;
+            plane.from_row = size;
+            walk->extents[axis] = 1;
+            walk->rows_left /= plane.rows;
+            break;
+        }
+    }
+    return plane;
 }
 
 void copy_strided(void *to, const int64_t *to_strides, const void *from, const int64_t *from_strides,
                   const Shape *shape, size_t element_size) {
-    const int64_t *strides[] = {to_strides, from_strides};
     int64_t size = (int64_t)element_size;
-    for (Walk walk = walk_strided(shape, 2, strides); walk.rows_left > 0; walk_next(&walk)) {
-        uint8_t *to_row = (uint8_t *)to + walk.offsets[0] * size;
-        const uint8_t *from_row = (const uint8_t *)from + walk.offsets[1] * size;
+    Walk walk = walk_strided(shape, 2, (const int64_t *[]){to_strides, from_strides});
+    for (Plane plane = take_plane(&walk, size); walk.rows_left > 0; walk_next(&walk)) {
+        uint8_t *to_corner = (uint8_t *)to + walk.offsets[0] * size;
+        const uint8_t *from_corner = (const uint8_t *)from + walk.offsets[1] * size;
         if (walk.steps[0] == 1 && walk.steps[1] == 1)
-            memcpy(to_row, from_row, walk.length * size);
+            memcpy(to_corner, from_corner, walk.length * size);
         else if (size == 1)
-            copy_row(to_row, from_row, &walk, 1);
+            copy_plane(to_corner, from_corner, plane, 1);
         else if (size == 2)
-            copy_row(to_row, from_row, &walk, 2);
+            copy_plane(to_corner, from_corner, plane, 2);
         else if (size == 4)
-            copy_row(to_row, from_row, &walk, 4);
+            copy_plane(to_corner, from_corner, plane, 4);
         else if (size == 8)
-            copy_row(to_row, from_row, &walk, 8);
+            copy_plane(to_corner, from_corner, plane, 8);
         else
-            copy_row(to_row, from_row, &walk, size);
+            copy_plane(to_corner, from_corner, plane, size);
     }
+}
+
+void repeat_bytes(void *data, size_t filled, size_t wanted) {
+    enum { CACHED_BYTES = 16 << 10 };
+    // The source doubles while it fits the first-level cache.
+    for (size_t source = filled; filled < wanted; source = source < CACHED_BYTES ? filled : source) {
+        size_t bytes = MIN(source, wanted - filled);
+        memcpy((uint8_t *)data + filled, data, bytes);
+        filled += bytes;
+    }
+}
+
+void fill_elements(void *to, const void *element, size_t element_size, int64_t count) {
+    if (!element || count == 0) {
+        memset(to, 0, count * element_size);
+        return;
+    }
+    memcpy(to, element, element_size);
+    repeat_bytes(to, element_size, count * element_size);
 }

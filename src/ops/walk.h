@@ -31,6 +31,11 @@ void walk_next(Walk *walk);
 // The strides with which a dense tensor reads as one of a broadcast shape of that rank.
 void broadcast_strides(const Shape *shape, int rank, int64_t out_strides[MAX_RANK]);
 
-// Copies a box of elements, in blocks where they are adjacent. Neither side need be aligned.
+// Copies a box of elements, in blocks where they are adjacent and in tiles where it is transposed. Neither
+// side need be aligned.
 void copy_strided(void *to, const int64_t *to_strides, const void *from, const int64_t *from_strides,
                   const Shape *shape, size_t element_size);
+// Repeats the first `filled` bytes until there are `wanted`.
+void repeat_bytes(void *data, size_t filled, size_t wanted);
+// Sets `count` elements to one, or to zero for NULL.
+void fill_elements(void *to, const void *element, size_t element_size, int64_t count);

@@ -1,0 +1,140 @@
+// Ops that go along one axis in order: the index of an extreme, and running sums.
+#include <math.h>
+
+#include "ops/families.h"
+
+// A tensor as [outer, length, inner], with the axis in the middle.
+typedef struct Lines {
+    int64_t outer;
+    int64_t length;
+    int64_t inner;
+} Lines;
+
+static Error *find_lines(const Shape *shape, int64_t given_axis, Lines *out_lines) {
+    int axis = 0;
+    TRY(shape_axis(given_axis, shape->rank, &axis));
+    *out_lines = (Lines){shape_product(shape, 0, axis), shape->dims[axis],
+                         shape_product(shape, axis + 1, shape->rank)};
+    return NULL;
+}
+
+static Error *infer_extreme(const OpCall *call) {
+    Shape *output = &call->outputs[0]->shape;
+    *call->outputs[0] = (Tensor){.dtype = RABBET_INT64, .shape = call->inputs[0]->shape};
+    if (output->rank == RANK_UNKNOWN)
+        return NULL;
+    int axis = 0;
+    TRY(op_axis(call, "axis", output->rank, &axis));
+    output->dims[axis] = 1;
+    if (!node_int(call->node, "keepdims")) {
+        output->rank--;
+        memmove(output->dims + axis, output->dims + axis + 1, (output->rank - axis) * sizeof(Dim));
+    }
+    return NULL;
+}
+
+// As in NumPy, a NaN is the extreme at either end.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FIND_EXTREME(name, Type, is_nan)                                                              \
+    static int64_t name(const void *line, const Lines *lines, bool is_max, bool prefers_last) {       \
+        int64_t step = prefers_last ? -lines->inner : lines->inner;                                   \
+        const Type *x = (const Type *)line + (prefers_last ? (lines->length - 1) * lines->inner : 0); \
+        Type best = x[0];                                                                             \
+        int64_t found = 0;                                                                            \
+        for (int64_t i = 1; i < lines->length && !(is_nan); i++) {                                    \
+            if (!(is_max ? x[i * step] <= best : x[i * step] >= best)) {                              \
+                best = x[i * step];                                                                   \
+                found = i;                                                                            \
+            }                                                                                         \
+        }                                                                                             \
+        return prefers_last ? lines->length - 1 - found : found;                                      \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+FIND_EXTREME(find_float32, float, isnan(best))
+FIND_EXTREME(find_float64, double, isnan(best))
+FIND_EXTREME(find_int64, int64_t, false)
+FIND_EXTREME(find_uint64, uint64_t, false)
+
+static Error *run_extreme(const OpCall *call) {
+    static int64_t (*const finders[])(const void *, const Lines *, bool,
+                                      bool) = {[RABBET_FLOAT32] = find_float32,
+                                               [RABBET_FLOAT64] = find_float64,
+                                               [RABBET_INT64] = find_int64,
+                                               [RABBET_UINT64] = find_uint64};
+    const Tensor *input = call->inputs[0];
+    Lines lines;
+    TRY(find_lines(&input->shape, node_int(call->node, "axis"), &lines));
+    REQUIRE(lines.length > 0, "the axis of %s is empty, so it has no extreme",
+            shape_text(&input->shape).text);
+    bool is_max = node_is(call->node, "ArgMax");
+    bool prefers_last = node_int(call->node, "select_last_index") != 0;
+    size_t size = dtype_size(input->dtype);
+    int64_t *next = call->outputs[0]->data;
+    for (int64_t outer = 0; outer < lines.outer; outer++) {
+        const uint8_t *plane = (const uint8_t *)input->data + outer * lines.length * lines.inner * size;
+        for (int64_t inner = 0; inner < lines.inner; inner++)
+            *next++ = finders[input->dtype](plane + inner * size, &lines, is_max, prefers_last);
+    }
+    return NULL;
+}
+
+static Error *infer_cumulative_sum(const OpCall *call) {
+    TRY(op_check_dtype(call, 1, DTYPES_INDEX));
+    call->outputs[0]->shape = call->inputs[0]->shape;
+    return op_check_scalar(call, 1);
+}
+
+// Each row is the one before plus a row of the input. It rounds at each step, as every other runtime does.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SUM_ROWS_AS(Type)                                                     \
+    for (int64_t row = 1; row < lines.length; row++) {                        \
+        Type *y = (Type *)output->data + first + row * step;                  \
+        const Type *x = (const Type *)input->data + first + row * step - lag; \
+        for (int64_t i = 0; i < lines.inner; i++)                             \
+            y[i] = y[i - step] + x[i];                                        \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+static Error *run_cumulative_sum(const OpCall *call) {
+    const Tensor *input = call->inputs[0];
+    const Tensor *output = call->outputs[0];
+    Lines lines;
+    TRY(find_lines(&input->shape, tensor_int(call->inputs[1], 0), &lines));
+    bool is_reversed = node_int(call->node, "reverse") != 0;
+    int64_t step = is_reversed ? -lines.inner : lines.inner;
+    int64_t lag = node_int(call->node, "exclusive") ? step : 0;
+    size_t size = dtype_size(input->dtype);
+    for (int64_t outer = 0; outer < lines.outer; outer++) {
+        int64_t first = (outer * lines.length + (is_reversed ? lines.length - 1 : 0)) * lines.inner;
+        uint8_t *first_row = (uint8_t *)output->data + first * size;
+        if (lag != 0)
+            memset(first_row, 0, lines.inner * size);
+        else
+            memcpy(first_row, (const uint8_t *)input->data + first * size, lines.inner * size);
+        if (input->dtype == RABBET_FLOAT32) {
+            SUM_ROWS_AS(float)
+        } else if (input->dtype == RABBET_FLOAT64) {
+            SUM_ROWS_AS(double)
+        } else {
+            SUM_ROWS_AS(uint64_t)
+        }
+    }
+    return NULL;
+}
+
+#define COMPUTED (DTYPE(FLOAT32) | DTYPE(FLOAT64) | DTYPE(INT64) | DTYPE(UINT64))
+#define FINDS_EXTREME                                                                                        \
+    1, 1,                                                                                                    \
+        .attributes = RULES(INT_RULE("axis", 0), INT_RULE("keepdims", 1), INT_RULE("select_last_index", 0)), \
+        .accepts = DTYPES_NUMBER, .computes = COMPUTED, .infer = infer_extreme, .run = run_extreme
+
+static const Op ops[] = {
+    {"ArgMax", FINDS_EXTREME},
+    {"ArgMin", FINDS_EXTREME},
+    {"CumSum", 2, 2, .attributes = RULES(INT_RULE("exclusive", 0), INT_RULE("reverse", 0)),
+     .accepts = DTYPES_NUMBER, .computes = COMPUTED, .infer = infer_cumulative_sum,
+     .run = run_cumulative_sum},
+};
+
+const OpFamily along_axis_ops = {ops, COUNT_OF(ops)};
