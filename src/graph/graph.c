@@ -67,12 +67,17 @@ Dim graph_symbol(Graph *graph, const char *name) {
     const Dim *known = name ? map_get(&root->symbols, name) : NULL;
     if (known)
         return *known;
-    Dim symbol = dim_symbol(root->symbol_names.count);
-    const char *copy = name ? arena_string(root->arena, name) : NULL;
-    VECTOR_PUSH(root->arena, &root->symbol_names, copy);
-    if (copy)
-        map_put(root->arena, &root->symbols, copy, arena_copy(root->arena, &symbol, sizeof symbol));
+    Dim symbol = graph_distinct_symbol(root, name);
+    if (name)
+        map_put(root->arena, &root->symbols, graph_symbol_name(root, symbol),
+                arena_copy(root->arena, &symbol, sizeof symbol));
     return symbol;
+}
+
+Dim graph_distinct_symbol(Graph *graph, const char *name) {
+    Graph *root = graph->root;
+    VECTOR_PUSH(root->arena, &root->symbol_names, name ? arena_string(root->arena, name) : NULL);
+    return dim_symbol(root->symbol_names.count - 1);
 }
 
 const char *graph_symbol_name(const Graph *graph, Dim dim) {

@@ -117,6 +117,8 @@ Value *graph_add_value(Graph *graph, const char *name);
 
 // The symbol of that name. For NULL, a symbol unlike any other.
 Dim graph_symbol(Graph *graph, const char *name);
+// A symbol unlike any other, even of the same name. The name is only for display, and may be NULL.
+Dim graph_distinct_symbol(Graph *graph, const char *name);
 // NULL unless the dimension is a symbol with a name.
 const char *graph_symbol_name(const Graph *graph, Dim dim);
 

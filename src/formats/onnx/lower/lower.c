@@ -1,0 +1,191 @@
+#include "formats/onnx/lower/lower.h"
+
+#include <inttypes.h>
+
+#include "formats/onnx/lower/families.h"
+#include "formats/onnx/read.h"
+#include "graph/constant.h"
+
+#define ADDRESS_OF(name) &(name),
+static const LoweringFamily *const families[] = {LOWERING_FAMILIES(ADDRESS_OF)};
+
+// The lowering of one graph. The arrays go by the index of the file's value.
+typedef struct Walker {
+    const Model *model;
+    Builder builder;
+    Arena *scratch;
+    bool *is_needed;
+    Value **lowered;
+} Walker;
+
+static const LoweringRule *find_rule(const Node *node, int64_t opset) {
+    for (int family = 0; family < COUNT_OF(families); family++) {
+        if (!text_equal(families[family]->domain, node->domain))
+            continue;
+        for (int i = 0; i < families[family]->count; i++) {
+            const LoweringRule *rule = &families[family]->rules[i];
+            if (rule->op_name[0] == node->op_name[0] && node_is(node, rule->op_name) &&
+                opset >= rule->first_opset && opset <= rule->last_opset)
+                return rule;
+        }
+    }
+    return NULL;
+}
+
+// An opset that is too new is no fault of any op's, so it is left for onnx_lower to report.
+bool onnx_supports(const Model *model, const Node *node) {
+    return find_rule(node, MIN(onnx_opset(model, node->domain), NEWEST)) != NULL;
+}
+
+static Error *check_dtype(const Value *value) {
+    if (dtype_in(value->tensor.dtype, DTYPES_ALL | DTYPE(LIST)))
+        return NULL;
+    return error_unsupported("'%s' has the type %s, which Rabbet cannot compute with", value->name,
+                             dtype_name(value->tensor.dtype));
+}
+
+// Constants are brought over when they are first read.
+static Error *find_lowered(Walker *walker, const Value *value, Value **out_lowered) {
+    if (value && !walker->lowered[value->index]) {
+        TRY(check_dtype(value));
+        walker->lowered[value->index] = constant_view(walker->builder.graph, value, *value_shape(value));
+    }
+    *out_lowered = value ? walker->lowered[value->index] : NULL;
+    return NULL;
+}
+
+// Up to the last one that is needed.
+static int count_needed_outputs(const Walker *walker, const Node *node) {
+    int count = node->output_count;
+    while (count > 0 && !(node->outputs[count - 1] && walker->is_needed[node->outputs[count - 1]->index]))
+        count--;
+    return count;
+}
+
+static void mark_needed(Walker *walker, const Graph *graph) {
+    for (int i = 0; i < graph->outputs.count; i++)
+        walker->is_needed[graph->outputs.items[i].value->index] = true;
+    FOR_EACH_NODE_BACKWARDS (node, graph) {
+        bool is_live = count_needed_outputs(walker, node) > 0;
+        for (int slot = 0; slot < node->input_count && is_live; slot++) {
+            if (node->inputs[slot])
+                walker->is_needed[node->inputs[slot]->index] = true;
+        }
+    }
+}
+
+// A hint about memory from the first opsets, or a tool's private note.
+static bool is_hint(const Attribute *attribute) {
+    return text_equal(attribute->name, "consumed_inputs") || strncmp(attribute->name, "__", 2) == 0;
+}
+
+static Error *gather_operands(Walker *walker, Lowering *lowering) {
+    const Node *node = lowering->node;
+    for (int slot = 0; slot < node->input_count; slot++) {
+        Value *input = NULL;
+        TRY(find_lowered(walker, node->inputs[slot], &input));
+        VECTOR_PUSH(walker->scratch, &lowering->inputs, input);
+    }
+    for (int i = 0; i < node->attributes.count; i++) {
+        if (!is_hint(&node->attributes.items[i]))
+            VECTOR_PUSH(walker->scratch, &lowering->attributes, node->attributes.items[i]);
+    }
+    return NULL;
+}
+
+static Error *keep_outputs(Walker *walker, const Lowering *lowering) {
+    for (int port = 0; port < lowering->node->output_count; port++) {
+        const Value *output = lowering->node->outputs[port];
+        Value *lowered = lowering->outputs[port];
+        if (!output)
+            continue;
+        REQUIRE(lowered || !walker->is_needed[output->index], "the op has no output %d", port);
+        if (lowered && !*lowered->name)
+            lowered->name = output->name;
+        walker->lowered[output->index] = lowered;
+    }
+    return NULL;
+}
+
+static Error *lower_node(Walker *walker, const Node *node) {
+    int64_t opset = onnx_opset(walker->model, node->domain);
+    const LoweringRule *rule = find_rule(node, opset);
+    if (!rule)
+        return error_unsupported("this op is not supported at opset %" PRId64, opset);
+    Lowering lowering = {
+        .model = walker->model,
+        .node = node,
+        .opset = (int)opset,
+        .builder = &walker->builder,
+        .scratch = walker->scratch,
+        .outputs = ARENA_ARRAY(walker->scratch, Value *, node->output_count),
+        .output_count = count_needed_outputs(walker, node),
+    };
+    TRY(gather_operands(walker, &lowering));
+    builder_set_source(&walker->builder, node);
+    // The builder's failure came first, and may be the cause of the rule's.
+    Error *error = rule->lower(&lowering);
+    if (error)
+        builder_fail(&walker->builder, error);
+    TRY(builder_take_error(&walker->builder));
+    return keep_outputs(walker, &lowering);
+}
+
+static Error *walk_graph(Walker *walker, const Graph *graph, ValueList inputs, Value **out_outputs) {
+    REQUIRE(inputs.count == graph->inputs.count, "the graph takes %d inputs, and is given %d",
+            graph->inputs.count, inputs.count);
+    for (int i = 0; i < inputs.count; i++)
+        walker->lowered[graph->inputs.items[i]->index] = inputs.items[i];
+    mark_needed(walker, graph);
+    FOR_EACH_NODE (node, graph) {
+        if (count_needed_outputs(walker, node) > 0)
+            TRY(node_error(node, lower_node(walker, node)));
+    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        TRY(find_lowered(walker, graph->outputs.items[i].value, &out_outputs[i]));
+    return NULL;
+}
+
+Error *onnx_lower_graph(const Model *model, const Graph *graph, Graph *core, ValueList inputs,
+                        Value **out_outputs) {
+    Arena *scratch = arena_child(core->arena);
+    Walker walker = {
+        .model = model,
+        .builder = {.graph = core},
+        .scratch = scratch,
+        .is_needed = ARENA_ARRAY(scratch, bool, graph->value_count),
+        .lowered = ARENA_ARRAY(scratch, Value *, graph->value_count),
+    };
+    Error *error = walk_graph(&walker, graph, inputs, out_outputs);
+    arena_destroy(scratch);
+    return error;
+}
+
+// Files reuse names such as "?" for unrelated sizes, so a shared name does not make dimensions equal.
+static Error *add_input(Graph *core, const Value *input) {
+    TRY(check_dtype(input));
+    Tensor type = input->tensor;
+    for (int axis = 0; axis < type.shape.rank; axis++) {
+        Dim *dim = &type.shape.dims[axis];
+        if (!dim_is_known(*dim))
+            *dim = graph_distinct_symbol(core, graph_symbol_name(input->graph, *dim));
+    }
+    graph_add_input(core, input->name, &type);
+    return NULL;
+}
+
+Error *onnx_lower(const Model *model, Graph *core) {
+    const Graph *graph = model->graph;
+    if (onnx_opset(model, "") > NEWEST)
+        return error_unsupported("the model uses opset %" PRId64 ", and the newest that Rabbet knows is %d",
+                                 onnx_opset(model, ""), NEWEST);
+    core->name = graph->name;
+    for (int i = 0; i < graph->inputs.count; i++)
+        TRY(add_input(core, graph->inputs.items[i]));
+    Value **outputs = ARENA_ARRAY(core->arena, Value *, graph->outputs.count);
+    TRY(onnx_lower_graph(model, graph, core, (ValueList){core->inputs.items, core->inputs.count}, outputs));
+    for (int i = 0; i < graph->outputs.count; i++)
+        graph_add_output(core, graph->outputs.items[i].name, outputs[i]);
+    graph_sweep(core);
+    return NULL;
+}

@@ -1,0 +1,140 @@
+#include "formats/onnx/lower/lowering.h"
+
+#include <inttypes.h>
+
+#include "graph/constant.h"
+
+static AttributeList attributes_of(const Lowering *lowering) {
+    return (AttributeList){lowering->attributes.items, lowering->attributes.count};
+}
+
+Error *lower_as(Lowering *lowering, const char *op_name) {
+    ValueList inputs = {lowering->inputs.items, lowering->inputs.count};
+    build_node(lowering->builder, op_name, attributes_of(lowering), inputs, lowering->output_count,
+               lowering->outputs);
+    return NULL;
+}
+
+Error *lower_as_is(Lowering *lowering) {
+    return lower_as(lowering, lowering->node->op_name);
+}
+
+Error *lower_axes_attribute(Lowering *lowering) {
+    lowering_move_to_input(lowering, "axes", 1);
+    return lower_as_is(lowering);
+}
+
+Error *lower_to(Lowering *lowering, Value *result) {
+    lowering->outputs[0] = result;
+    return NULL;
+}
+
+Value *lowering_optional_input(const Lowering *lowering, int slot) {
+    return slot < lowering->inputs.count ? lowering->inputs.items[slot] : NULL;
+}
+
+Value *lowering_input(Lowering *lowering, int slot) {
+    Value *input = lowering_optional_input(lowering, slot);
+    if (input)
+        return input;
+    return builder_fail(lowering->builder, error_invalid("%s lacks input %d", lowering->node->op_name, slot));
+}
+
+void lowering_set_input(Lowering *lowering, int slot, Value *value) {
+    while (lowering->inputs.count <= slot)
+        VECTOR_PUSH(lowering->scratch, &lowering->inputs, NULL);
+    lowering->inputs.items[slot] = value;
+}
+
+void lowering_omit_if_empty(Lowering *lowering, int slot) {
+    const Value *input = lowering_optional_input(lowering, slot);
+    if (input && tensor_count(&input->tensor) == 0)
+        lowering_set_input(lowering, slot, NULL);
+}
+
+bool lowering_has(const Lowering *lowering, const char *name) {
+    return attribute_find(attributes_of(lowering), name) != NULL;
+}
+
+static const Attribute *remove_attribute(Lowering *lowering, const char *name) {
+    const Attribute *found = attribute_find(attributes_of(lowering), name);
+    if (!found)
+        return NULL;
+    const Attribute *removed = arena_copy(lowering->scratch, found, sizeof *found);
+    Attribute *items = lowering->attributes.items;
+    items[found - items] = items[--lowering->attributes.count];
+    return removed;
+}
+
+void lowering_set(Lowering *lowering, Attribute attribute) {
+    remove_attribute(lowering, attribute.name);
+    VECTOR_PUSH(lowering->scratch, &lowering->attributes, attribute_copy(lowering->scratch, &attribute));
+}
+
+const Attribute *lowering_take(Lowering *lowering, const char *name, AttributeKind kind) {
+    const Attribute *attribute = remove_attribute(lowering, name);
+    if (!attribute || attribute->kind == kind)
+        return attribute;
+    builder_fail(lowering->builder,
+                 error_invalid("the attribute %s must be %s, but is %s", name, attribute_kind_name(kind),
+                               attribute_kind_name(attribute->kind)));
+    return NULL;
+}
+
+int64_t lowering_take_int(Lowering *lowering, const char *name, int64_t fallback) {
+    const Attribute *attribute = lowering_take(lowering, name, ATTRIBUTE_INT);
+    return attribute ? attribute->integer : fallback;
+}
+
+float lowering_take_float(Lowering *lowering, const char *name, float fallback) {
+    const Attribute *attribute = lowering_take(lowering, name, ATTRIBUTE_FLOAT);
+    return attribute ? attribute->real : fallback;
+}
+
+const char *lowering_take_string(Lowering *lowering, const char *name, const char *fallback) {
+    const Attribute *attribute = lowering_take(lowering, name, ATTRIBUTE_STRING);
+    return attribute ? attribute->string : fallback;
+}
+
+void lowering_move_to_input(Lowering *lowering, const char *name, int slot) {
+    const Attribute *list = lowering_take(lowering, name, ATTRIBUTE_INTS);
+    if (list)
+        lowering_set_input(lowering, slot, build_ints(lowering->builder, (Ints){list->integers, list->count}));
+}
+
+void lowering_move_float_to_input(Lowering *lowering, const char *name, int slot) {
+    const Attribute *number = lowering_take(lowering, name, ATTRIBUTE_FLOAT);
+    DType dtype = lowering_input(lowering, 0)->tensor.dtype;
+    if (number)
+        lowering_set_input(lowering, slot, build_scalar(lowering->builder, dtype, number->real));
+}
+
+Value *build_floats(Builder *builder, Floats floats) {
+    Value *constant = constant_create(builder->graph, RABBET_FLOAT32, SHAPE(floats.count));
+    if (floats.count > 0)
+        memcpy(constant->tensor.data, floats.items, tensor_bytes(&constant->tensor));
+    return constant;
+}
+
+Value *build_dim(Builder *builder, Value *value, int axis) {
+    return build(builder, "Gather", build(builder, "Shape", value), build_ints(builder, INTS(axis)));
+}
+
+Value *build_aligned(Builder *builder, Value *value, const Value *target, int64_t axis) {
+    int rank = value_rank(value);
+    int target_rank = value_rank(target);
+    if (rank == RANK_UNKNOWN || target_rank == RANK_UNKNOWN)
+        return builder_fail(builder, error_unsupported("broadcasting from an axis needs known ranks"));
+    if (tensor_count(&value->tensor) == 1)
+        return value;
+    int64_t first = axis < 0 ? axis + target_rank : axis;
+    if (first < 0 || first > target_rank - rank)
+        return builder_fail(builder, error_invalid("%s cannot be broadcast to %s from axis %" PRId64,
+                                                   shape_text(value_shape(value)).text,
+                                                   shape_text(value_shape(target)).text, axis));
+    int64_t added[MAX_RANK];
+    int count = target_rank - rank - (int)first;
+    for (int i = 0; i < count; i++)
+        added[i] = rank + i;
+    return count > 0 ? build(builder, "Unsqueeze", value, build_ints(builder, (Ints){added, count})) : value;
+}

@@ -1,0 +1,83 @@
+// The normalizations, and Softmax.
+#include "formats/onnx/lower/families.h"
+
+// With spatial=0 the statistics have the shape of one sample, so they broadcast as they are.
+static Error *lower_batch_norm_by_element(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    Value *x = lowering_input(lowering, 0);
+    Value *epsilon = build_scalar(builder, x->tensor.dtype, lowering_take_float(lowering, "epsilon", 1e-5F));
+    Value *deviation = build(builder, "Sqrt", build(builder, "Add", lowering_input(lowering, 4), epsilon));
+    Value *factor = build(builder, "Div", lowering_input(lowering, 1), deviation);
+    Value *scaled = build(builder, "Mul", build(builder, "Sub", x, lowering_input(lowering, 3)), factor);
+    return lower_to(lowering, build(builder, "Add", scaled, lowering_input(lowering, 2)));
+}
+
+// Before opset 14, asking for the statistics is what meant training.
+static Error *lower_old_batch_norm(Lowering *lowering) {
+    const Node *node = lowering->node;
+    bool is_test = lowering_take_int(lowering, "is_test", 0);
+    bool is_training = !is_test && node->output_count > 1 && node->outputs[1];
+    bool is_spatial = lowering_take_int(lowering, "spatial", 1) || value_rank(lowering_input(lowering, 1)) == 1;
+    if (is_training && (!is_spatial || lowering->output_count > 3))
+        return error_unsupported("this form of training is not supported");
+    if (!is_spatial)
+        return lower_batch_norm_by_element(lowering);
+    lowering_set(lowering, int_attribute("training_mode", is_training));
+    return lower_as_is(lowering);
+}
+
+// Before opset 21, the scale and the bias had an element for each group rather than for each channel.
+static Error *lower_group_norm_by_group(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    int64_t groups = lowering_take_int(lowering, "num_groups", 0);
+    REQUIRE(groups > 0, "the attribute num_groups must be positive");
+    Value *channels = build_dim(builder, lowering_input(lowering, 0), 1);
+    Value *group_size = build(builder, "Div", channels, build_ints(builder, INTS(groups)));
+    for (int slot = 1; slot <= 2; slot++) {
+        Value *by_group = lowering_input(lowering, slot);
+        Value *column = build(builder, "Reshape", by_group, build_ints(builder, INTS(groups, 1)));
+        Value *repeated = build(builder, "Expand", column, group_size);
+        lowering_set_input(lowering, slot, build(builder, "Reshape", repeated, channels));
+    }
+    lowering_set(lowering, int_attribute("num_groups", groups));
+    return lower_as_is(lowering);
+}
+
+static bool only_ones_follow(const Shape *shape, int64_t axis) {
+    if (shape->rank == RANK_UNKNOWN || axis < -shape->rank || axis >= shape->rank)
+        return axis == -1;
+    return shape_product(shape, (int)(axis < 0 ? axis + shape->rank : axis) + 1, shape->rank) == 1;
+}
+
+// Before opset 13, these worked on all the axes from `axis` on as if they were one.
+static Error *lower_flattening_softmax(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    Value *x = lowering_input(lowering, 0);
+    Attribute axis = int_attribute("axis", lowering_take_int(lowering, "axis", 1));
+    if (only_ones_follow(value_shape(x), axis.integer)) {
+        lowering_set(lowering, axis);
+        return lower_as_is(lowering);
+    }
+    Value *rows = build(builder, lowering->node->op_name, build_with(builder, "Flatten", ATTRIBUTES(axis), x));
+    Value *shape = build(builder, "Shape", x);
+    return lower_to(lowering,
+                    build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), rows, shape));
+}
+
+static const LoweringRule rules[] = {
+    {"BatchNormalization", 1, 13, lower_old_batch_norm},
+    {"BatchNormalization", 14, NEWEST, lower_as_is},
+    {"GroupNormalization", 1, 20, lower_group_norm_by_group},
+    {"GroupNormalization", 21, NEWEST, lower_as_is},
+    {"InstanceNormalization", 1, NEWEST, lower_as_is},
+    {"LayerNormalization", 1, NEWEST, lower_as_is},
+    {"RMSNormalization", 1, NEWEST, lower_as_is},
+    {"LpNormalization", 1, NEWEST, lower_as_is},
+    {"LRN", 1, NEWEST, lower_as_is},
+    {"Softmax", 1, 12, lower_flattening_softmax},
+    {"Softmax", 13, NEWEST, lower_as_is},
+    {"LogSoftmax", 1, 12, lower_flattening_softmax},
+    {"LogSoftmax", 13, NEWEST, lower_as_is},
+};
+
+const LoweringFamily normalization_lowerings = {"", rules, COUNT_OF(rules)};

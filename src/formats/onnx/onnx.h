@@ -1,0 +1,9 @@
+// The ONNX format.
+#pragma once
+
+#include "formats/format.h"
+
+extern const Format onnx_format;
+
+// Reads one TensorProto of numbers. Its data is a copy in the arena, and is aligned.
+Error *onnx_read_tensor(Arena *arena, Bytes bytes, Tensor *out_tensor);
