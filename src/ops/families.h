@@ -3,18 +3,23 @@
 
 #include "ops/op.h"
 
-#define OP_FAMILIES(FAMILY) \
-    FAMILY(along_axis_ops)  \
-    FAMILY(binary_ops)      \
-    FAMILY(cast_ops)        \
-    FAMILY(fill_ops)        \
-    FAMILY(gather_ops)      \
-    FAMILY(rearrange_ops)   \
-    FAMILY(reduce_ops)      \
-    FAMILY(reshape_ops)     \
-    FAMILY(select_ops)      \
-    FAMILY(slice_ops)       \
-    FAMILY(unary_ops)       \
+#define OP_FAMILIES(FAMILY)   \
+    FAMILY(along_axis_ops)    \
+    FAMILY(binary_ops)        \
+    FAMILY(cast_ops)          \
+    FAMILY(convolution_ops)   \
+    FAMILY(fill_ops)          \
+    FAMILY(gather_ops)        \
+    FAMILY(matmul_ops)        \
+    FAMILY(normalization_ops) \
+    FAMILY(pooling_ops)       \
+    FAMILY(rearrange_ops)     \
+    FAMILY(reduce_ops)        \
+    FAMILY(reshape_ops)       \
+    FAMILY(select_ops)        \
+    FAMILY(slice_ops)         \
+    FAMILY(softmax_ops)       \
+    FAMILY(unary_ops)         \
     /* The list is in alphabetical order. */
 
 #define DECLARE_FAMILY(name) extern const OpFamily name;

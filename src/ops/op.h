@@ -138,6 +138,9 @@ bool op_ranks_known(const OpCall *call);
 // An omitted input passes both.
 Error *op_check_dtype(const OpCall *call, int slot, DTypeSet allowed);
 Error *op_check_same_dtype(const OpCall *call, int slot, int other_slot);
+// So it does these, which refuse only what is certain to be wrong.
+Error *op_check_shape(const OpCall *call, int slot, const Shape *expected);
+Error *op_check_broadcasts_to(const OpCall *call, int slot, const Shape *target);
 // Whether the input can be one element, or a list of so many integers. An omitted input passes these too.
 Error *op_check_scalar(const OpCall *call, int slot);
 Error *op_check_list(const OpCall *call, int slot, Dim length);

@@ -46,6 +46,26 @@ Error *op_check_list(const OpCall *call, int slot, Dim length) {
     return NULL;
 }
 
+Error *op_check_shape(const OpCall *call, int slot, const Shape *expected) {
+    const Tensor *input = op_input(call, slot);
+    REQUIRE(!input || !shape_differs(&input->shape, expected), "input %d must have the shape %s, but has %s",
+            slot, shape_text(expected).text, shape_text(&input->shape).text);
+    return NULL;
+}
+
+Error *op_check_broadcasts_to(const OpCall *call, int slot, const Shape *target) {
+    const Tensor *input = op_input(call, slot);
+    if (!input || target->rank == RANK_UNKNOWN)
+        return NULL;
+    const Shape *shape = &input->shape;
+    bool fits = shape->rank <= target->rank;
+    for (int axis = -1; axis >= -shape->rank; axis--)
+        fits &= shape_dim(shape, axis) == 1 || !dim_differs(shape_dim(shape, axis), shape_dim(target, axis));
+    REQUIRE(fits, "input %d has the shape %s, which does not broadcast to %s", slot, shape_text(shape).text,
+            shape_text(target).text);
+    return NULL;
+}
+
 Error *op_axis(const OpCall *call, const char *attribute, int rank, int *out_axis) {
     return shape_axis(node_int(call->node, attribute), rank, out_axis);
 }
