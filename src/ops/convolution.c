@@ -37,7 +37,7 @@ static Error *infer_convolution(const OpCall *call) {
     Dim features = is_transposed(call) ? second : first;
     REQUIRE(!dim_differs(window.channels, expected),
             "the input has %" PRId64 " channels, but the weights expect %" PRId64, window.channels, expected);
-    TRY(op_check_list(call, 2, features));
+    TRY(op_check_shape(call, 2, &SHAPE(features)));
     call->outputs[0]->shape = window_output_shape(&window, features);
     return NULL;
 }

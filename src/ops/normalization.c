@@ -25,7 +25,7 @@ static Error *infer_by_channel(const OpCall *call, int least_rank) {
     TRY(check_least_rank(&call->inputs[0]->shape, least_rank));
     for (int slot = 1; slot < call->input_count; slot++) {
         TRY(op_check_dtype(call, slot, DTYPES_FLOAT));
-        TRY(op_check_list(call, slot, channel_count(call)));
+        TRY(op_check_shape(call, slot, &SHAPE(channel_count(call))));
     }
     call->outputs[0]->shape = call->inputs[0]->shape;
     return NULL;
