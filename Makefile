@@ -9,7 +9,7 @@ LINT_PACKAGES := clang-format clang-tidy
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]')
 
-.PHONY: all test test-c test-python lint format clean build-packages test-packages
+.PHONY: all run bench test test-c test-python lint format clean build-packages test-packages
 
 all: build/build.ninja
 	@cmake --build build
@@ -27,11 +27,25 @@ build-sanitize/build.ninja: | test-packages
 	@$(CONFIGURE) -B build-sanitize -DCMAKE_BUILD_TYPE=Debug -DRABBET_TESTS=ON -DRABBET_SANITIZE=ON
 
 .venv/installed: tests/requirements.txt
+.venv-bench/installed: bench/requirements.txt
+.venv/installed .venv-bench/installed:
 	@scripts/install-packages python3-venv
-	@echo "Installing the Python packages of $< into .venv"
-	@python3 -m venv .venv
-	@.venv/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@echo "Installing the Python packages of $< into $(@D)"
+	@python3 -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
+
+# `make run MODEL=path` runs another model, on random inputs.
+run: all
+ifdef MODEL
+	@build/rabbet run "$$MODEL"
+else
+	build/rabbet run examples/digits/digits.onnx -i examples/digits/seven.png
+endif
+
+# `make bench ARGS=--help` lists the options.
+bench: all .venv-bench/installed
+	@.venv-bench/bin/python -m bench $(ARGS)
 
 test: test-c test-python
 

@@ -1,0 +1,33 @@
+"""The models that the benchmark knows by name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    recipe: str  # A function of bench.models, named rather than imported because PyTorch is slow to load.
+    arguments: tuple[str | int, ...] = ()
+
+
+# The geometric mean is taken over these.
+SUITE = {
+    "resnet50": Entry("ResNet-50", "vision:convolutional", ("resnet50.a1_in1k",)),
+    "resnet18": Entry("ResNet-18", "vision:convolutional", ("resnet18.a1_in1k",)),
+    "mobilenetv2": Entry("MobileNetV2", "vision:convolutional", ("mobilenetv2_100.ra_in1k",)),
+    "efficientnet-b0": Entry("EfficientNet-B0", "vision:convolutional", ("efficientnet_b0.ra_in1k",)),
+    "minilm": Entry("MiniLM-L6, 128 tokens", "transformer:minilm"),
+    "bert-base": Entry("BERT-base, 128 tokens", "transformer:bert"),
+    "bilstm": Entry("BiLSTM, 2 layers of 256, 100 steps", "untrained:bilstm"),
+}
+
+OTHERS = {
+    "vit-b16": Entry("ViT-B/16", "transformer:vit"),
+    "whisper-tiny-encoder": Entry("Whisper-tiny's encoder", "transformer:whisper_encoder"),
+    "gpt2-step": Entry("GPT-2, one token after 128", "transformer:gpt2_step"),
+    "dlrm": Entry("DLRM, batch 128", "untrained:dlrm", (128,)),
+    "resnet50-batch16": Entry("ResNet-50, batch 16", "vision:convolutional", ("resnet50.a1_in1k", 16)),
+    "minilm-batch16": Entry("MiniLM-L6, 128 tokens, batch 16", "transformer:minilm", (16,)),
+}
+
+CATALOG = SUITE | OTHERS

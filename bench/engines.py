@@ -1,0 +1,54 @@
+"""Starts each engine on a model, to time it or to check its answers."""
+
+import json
+import math
+import tempfile
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from bench.cases import Case
+from bench.process import Command, module, output_of
+
+RABBET = "rabbet"
+PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+TITLES = {RABBET: "Rabbet"} | PEERS
+
+FEWEST_RUNS = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    median_ms: float
+    load_ms: float
+    first_run_ms: float
+    peak_rss_mb: float
+
+
+def sample_of(command: Command) -> Sample:
+    report = json.loads(output_of(command))
+    return Sample(*(report[field.name] for field in fields(Sample)))
+
+
+def time_peer(peer: str, case: Case, threads: int, seconds: float) -> Sample:
+    return sample_of([*module("peers"), peer, case.model, case.inputs, str(threads), str(seconds)])
+
+
+def rabbet_command(rabbet: Path, verb: str, case: Case, threads: int) -> Command:
+    return [rabbet, verb, case.model, "-i", case.inputs, "--threads", str(threads)]
+
+
+def time_rabbet(rabbet: Path, case: Case, threads: int, seconds: float) -> Sample:
+    command = [*rabbet_command(rabbet, "bench", case, threads), "--json", "--runs"]
+    trial = sample_of([*command, "1"])
+    runs = math.ceil(1000 * seconds / max(trial.median_ms, 0.01))
+    return sample_of([*command, str(max(runs, FEWEST_RUNS))])
+
+
+def rabbet_error(rabbet: Path, case: Case, setups: list[tuple[str, int]]) -> float:
+    """The largest relative error over the setups, each a back end and a number of threads."""
+    with tempfile.TemporaryDirectory() as scratch:
+        answers = [Path(scratch, f"{index}.npz") for index in range(len(setups))]
+        for (backend, threads), answer in zip(setups, answers, strict=True):
+            output_of([*rabbet_command(rabbet, "run", case, threads), "--backend", backend, "-o", answer])
+        errors: list[float] = json.loads(output_of([*module("compare"), case.model, case.inputs, *answers]))
+    return max(errors)

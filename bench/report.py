@@ -1,0 +1,155 @@
+"""Writes results as Markdown and as JSON."""
+
+import json
+import math
+import re
+import statistics
+from collections.abc import Callable
+from dataclasses import asdict
+
+from bench.catalog import SUITE
+from bench.engines import RABBET, TITLES, Sample
+from bench.race import LARGEST_ERROR, Heat, Result, Settings
+
+ABSENT = "-"
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"[\\|<`*]", r"\\\g<0>", "".join(c if c.isprintable() else " " for c in text))
+
+
+def table(heading: str, rows: list[list[str]], text_columns: int = 1) -> str:
+    """The first row is the header. Columns are padded, so that the table reads well in a terminal too."""
+    rows = [[escaped(cell) for cell in row] for row in rows]
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * (width - 1) + ("-" if i < text_columns else ":") for i, width in enumerate(widths)])
+    formats = [f"{'<' if i < text_columns else '>'}{width}" for i, width in enumerate(widths)]
+    lines = ["| " + " | ".join(map(format, row, formats)) + " |" for row in rows]
+    return "\n".join([f"## {heading}", "", *lines])
+
+
+def figure(value: float) -> str:
+    """At least three significant digits, and no exponent."""
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}" if value > 0 else "0"
+
+
+def cells(heat: Heat, engines: list[str], pick: Callable[[Sample], float]) -> list[str]:
+    return [figure(pick(sample)) if (sample := heat.typical(engine)) else ABSENT for engine in engines]
+
+
+def thread_count(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def suite_speedup(results: list[Result], threads: int) -> float | None:
+    """The geometric mean over the suite's models that were picked. It takes a right answer on each."""
+    suite = [result for result in results if result.case.name in SUITE]
+    speedups = [
+        speedup for result in suite if result.passed() and (speedup := result.heats[threads].speedup())
+    ]
+    return statistics.geometric_mean(speedups) if suite and len(speedups) == len(suite) else None
+
+
+def verdict(result: Result, threads: int) -> str:
+    if not result.passed():
+        return "wrong answer" if result.is_wrong() else "cannot run"
+    speedup = result.heats[threads].speedup()
+    return f"{speedup:.2f}" if speedup else ABSENT
+
+
+def speed_table(results: list[Result], threads: int, engines: list[str]) -> str:
+    def row(result: Result) -> list[str]:
+        times = cells(result.heats[threads], engines, lambda sample: sample.median_ms)
+        return [result.case.title, *times, verdict(result, threads)]
+
+    suite = [row(result) for result in results if result.case.name in SUITE]
+    others = [row(result) for result in results if result.case.name not in SUITE]
+    if len(suite) > 1:
+        mean = suite_speedup(results, threads)
+        suite.append(
+            ["Geometric mean of the above", *("" for _ in engines), f"{mean:.2f}" if mean else ABSENT]
+        )
+    header = ["model", *(TITLES[engine] for engine in engines), "faster peer / Rabbet"]
+    return table(f"Median milliseconds, {thread_count(threads)}", [header, *suite, *others])
+
+
+def cost_tables(results: list[Result], threads: int, engines: list[str]) -> list[str]:
+    costs: dict[str, Callable[[Sample], float]] = {
+        "Milliseconds to load": lambda sample: sample.load_ms,
+        # An engine may put work off until its first run, which the load time alone would hide.
+        "Milliseconds to load and give the first answer": lambda sample: sample.load_ms + sample.first_run_ms,
+        "Peak megabytes (the peers' less Python and its imports)": lambda sample: sample.peak_rss_mb,
+    }
+    header = ["model", *(TITLES[engine] for engine in engines)]
+    return [
+        table(
+            f"{heading}, {thread_count(threads)}",
+            [
+                header,
+                *([result.case.title, *cells(result.heats[threads], engines, pick)] for result in results),
+            ],
+        )
+        for heading, pick in costs.items()
+    ]
+
+
+def error_table(results: list[Result]) -> str:
+    rows = [
+        [result.case.title, result.case.weights(), ABSENT if result.error is None else f"{result.error:.1e}"]
+        for result in results
+    ]
+    heading = f"Relative error against ONNX Runtime (at most {LARGEST_ERROR:.0e})"
+    return table(heading, [["model", "weights", "error"], *rows], text_columns=2)
+
+
+def bullets(heading: str, items: list[str]) -> str:
+    return "\n".join([f"## {heading}", "", *(f"- {escaped(item)}" for item in items)])
+
+
+def as_markdown(results: list[Result], settings: Settings, machine: dict[str, str]) -> str:
+    engines = settings.engines()
+    sections = [speed_table(results, threads, engines) for threads in settings.threads]
+    sections += cost_tables(results, max(settings.threads), engines)
+    if RABBET in engines:
+        sections.append(error_table(results))
+    if failures := [
+        f"{TITLES[engine]} on {result.case.title}: {reason}"
+        for result in results
+        for engine, reason in result.failures.items()
+    ]:
+        sections.append(bullets("Failures", failures))
+    facts = machine | {"Rounds": f"{settings.rounds} of {settings.seconds:g} s for each engine"}
+    sections.append(bullets("Machine", [f"{name}: {fact}" for name, fact in facts.items()]))
+    return "\n\n".join(sections)
+
+
+def heat_record(heat: Heat) -> dict[str, object]:
+    engines = {
+        engine: asdict(typical) | {"rounds_ms": [sample.median_ms for sample in samples]}
+        for engine, samples in heat.samples.items()
+        if (typical := heat.typical(engine))
+    }
+    return {"speedup": heat.speedup(), "engines": engines}
+
+
+def result_record(result: Result) -> dict[str, object]:
+    return {
+        "name": result.case.name,
+        "title": result.case.title,
+        "weights": result.case.weights(),
+        "passed": result.passed(),
+        "relative_error": None if result.error == math.inf else result.error,
+        "failures": result.failures,
+        "threads": {threads: heat_record(heat) for threads, heat in result.heats.items()},
+    }
+
+
+def as_json(results: list[Result], settings: Settings, machine: dict[str, str]) -> str:
+    record = {
+        "machine": machine,
+        "rounds": settings.rounds,
+        "seconds": settings.seconds,
+        "suite_speedup": {threads: suite_speedup(results, threads) for threads in settings.threads},
+        "models": [result_record(result) for result in results],
+    }
+    return json.dumps(record, indent=2)
