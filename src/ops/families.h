@@ -5,6 +5,7 @@
 
 #define OP_FAMILIES(FAMILY)   \
     FAMILY(along_axis_ops)    \
+    FAMILY(attention_ops)     \
     FAMILY(binary_ops)        \
     FAMILY(cast_ops)          \
     FAMILY(convolution_ops)   \
@@ -16,6 +17,7 @@
     FAMILY(rearrange_ops)     \
     FAMILY(reduce_ops)        \
     FAMILY(reshape_ops)       \
+    FAMILY(resize_ops)        \
     FAMILY(select_ops)        \
     FAMILY(slice_ops)         \
     FAMILY(softmax_ops)       \
