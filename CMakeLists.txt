@@ -45,6 +45,8 @@ set_target_properties(rabbet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 add_library(rabbet_internal STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
 
+add_subdirectory(src/backends/cpu)
+
 if(RABBET_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -13,3 +13,6 @@ foreach(source ${unit_tests})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+file(GLOB kernel_suites CONFIGURE_DEPENDS kernels/*.c)
+target_sources(kernels_test PRIVATE ${kernel_suites})

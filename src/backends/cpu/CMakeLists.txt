@@ -1,0 +1,27 @@
+# Adds objects to the library, and to the archive that the tests link.
+function(add_cpu_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_sources(rabbet PRIVATE $<TARGET_OBJECTS:${target}>)
+  target_sources(rabbet_internal PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+file(GLOB engine_sources CONFIGURE_DEPENDS *.c steps/*.c)
+add_cpu_objects(rabbet_cpu ${engine_sources})
+
+# The kernels are compiled once for each instruction set, with the flags that follow its name.
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)
+function(add_kernels isa)
+  string(TOUPPER ${isa} upper)
+  add_cpu_objects(rabbet_kernels_${isa} ${kernel_sources})
+  target_compile_definitions(rabbet_kernels_${isa} PRIVATE ISA_${upper} ISA_TEXT="${isa}")
+  target_compile_options(rabbet_kernels_${isa} PRIVATE -fno-math-errno ${ARGN})
+endfunction()
+
+add_kernels(scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
+endif()

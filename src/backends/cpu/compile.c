@@ -1,0 +1,149 @@
+// Cuts a segment into steps, and puts them in order.
+#include <assert.h>
+
+#include "backends/cpu/engine.h"
+#include "backends/cpu/steps/kinds.h"
+
+#define LIST_STEP_KIND(kind) &(kind),
+static const StepKind *const kinds[] = {STEP_KINDS(LIST_STEP_KIND)};
+
+typedef enum Progress { WAITING, ON_STACK, ORDERED } Progress;
+
+// A step while the engine is being compiled.
+typedef struct Draft {
+    Step *step;
+    int nodes_passed;
+    Progress progress;
+} Draft;
+
+typedef struct Compilation {
+    Compiler compiler; // first, so that the steps' pointer to it leads here
+    Engine *engine;
+    Arena *scratch;
+    bool *is_member; // by node index
+    Draft **owners;  // likewise
+    bool *is_output; // by value index
+    Draft *current;
+} Compilation;
+
+bool engine_supports(const Node *node, const char **out_reason) {
+    *out_reason = "it has no tuned kernel";
+    for (int i = 0; i < COUNT_OF(kinds); i++) {
+        if (kinds[i]->supports(node, out_reason))
+            return true;
+    }
+    return false;
+}
+
+bool compile_can_claim(const Compiler *compiler, const Node *node) {
+    const Compilation *compilation = (const Compilation *)compiler;
+    return node && compilation->is_member[node->index] && !compilation->owners[node->index];
+}
+
+bool compile_is_private(const Compiler *compiler, const Value *value) {
+    return !((const Compilation *)compiler)->is_output[value->index] && value_sole_reader(value);
+}
+
+const Node *compile_follower(const Compiler *compiler, const Value *value) {
+    const Node *reader = value_sole_reader(value);
+    return compile_is_private(compiler, value) && compile_can_claim(compiler, reader) ? reader : NULL;
+}
+
+void compile_claim(Compiler *compiler, const Node *node) {
+    Compilation *compilation = (Compilation *)compiler;
+    assert(compile_can_claim(compiler, node));
+    compilation->owners[node->index] = compilation->current;
+    VECTOR_PUSH(compiler->arena, &compilation->current->step->nodes, node);
+}
+
+float *compile_floats(Compiler *compiler, const Value *constant, int64_t count) {
+    float *floats = arena_buffer(compiler->arena, count * sizeof(float));
+    if (tensor_count(&constant->tensor) == count)
+        return memcpy(floats, constant->tensor.data, count * sizeof(float));
+    for (int64_t i = 0; i < count; i++)
+        memcpy(&floats[i], constant->tensor.data, sizeof(float));
+    return floats;
+}
+
+static void compile_step(Compilation *compilation, const StepKind *kind, const Node *node) {
+    Step *step = ARENA_NEW(compilation->engine->arena, Step);
+    compilation->current = ARENA_NEW(compilation->scratch, Draft);
+    compilation->current->step = step;
+    compile_claim(&compilation->compiler, node);
+    step->kind = kind;
+    step->compiled = kind->compile ? kind->compile(&compilation->compiler, node) : node;
+}
+
+// Another step whose result this one reads, and that has no place in the order yet.
+static Draft *unmet_need(const Compilation *compilation, const Draft *draft) {
+    for (int i = 0; i < draft->step->nodes.count; i++) {
+        const Node *node = draft->step->nodes.items[i];
+        for (int slot = 0; slot < node->input_count; slot++) {
+            const Node *producer = node->inputs[slot] ? node->inputs[slot]->producer : NULL;
+            Draft *owner = producer ? compilation->owners[producer->index] : NULL;
+            if (owner && owner != draft && owner->progress != ORDERED)
+                return owner;
+        }
+    }
+    return NULL;
+}
+
+// A step runs where its last node stood, or sooner if another needs it.
+static Error *order_steps(Compilation *compilation) {
+    Engine *engine = compilation->engine;
+    Draft **stack = ARENA_ARRAY(compilation->scratch, Draft *, engine->segment.node_count);
+    for (int i = 0; i < engine->segment.node_count; i++) {
+        const Node *node = engine->segment.nodes[i];
+        Draft *draft = compilation->owners[node->index];
+        if (!draft)
+            return node_error(node, error_internal("no step takes it"));
+        if (++draft->nodes_passed < draft->step->nodes.count || draft->progress == ORDERED)
+            continue;
+        stack[0] = draft;
+        for (int height = 1; height > 0;) {
+            Draft *top = stack[height - 1];
+            top->progress = ON_STACK;
+            Draft *need = unmet_need(compilation, top);
+            if (need && need->progress == ON_STACK)
+                return node_error(node, error_internal("fusing it made a cycle"));
+            if (need) {
+                stack[height++] = need;
+            } else {
+                top->progress = ORDERED;
+                VECTOR_PUSH(engine->arena, &engine->steps, top->step);
+                height--;
+            }
+        }
+    }
+    return NULL;
+}
+
+Error *engine_compile(Engine *engine) {
+    const rabbet_segment *segment = &engine->segment;
+    Arena *scratch = arena_child(engine->arena);
+    int node_limit = segment->nodes[0]->graph->node_count;
+    Compilation compilation = {
+        .compiler = {engine->arena, engine->machine.kernels, engine->machine.threads},
+        .engine = engine,
+        .scratch = scratch,
+        .is_member = ARENA_ARRAY(scratch, bool, node_limit),
+        .owners = ARENA_ARRAY(scratch, Draft *, node_limit),
+        .is_output = ARENA_ARRAY(scratch, bool, segment->value_count),
+    };
+    for (int i = 0; i < segment->node_count; i++)
+        compilation.is_member[segment->nodes[i]->index] = true;
+    for (int i = 0; i < segment->output_count; i++)
+        compilation.is_output[segment->outputs[i]->index] = true;
+
+    for (int kind = 0; kind < COUNT_OF(kinds); kind++) {
+        for (int i = 0; i < segment->node_count; i++) {
+            const Node *node = segment->nodes[i];
+            const char *reason = NULL;
+            if (!compilation.owners[node->index] && kinds[kind]->supports(node, &reason))
+                compile_step(&compilation, kinds[kind], node);
+        }
+    }
+    Error *error = order_steps(&compilation);
+    arena_destroy(scratch);
+    return error;
+}

@@ -1,0 +1,107 @@
+// The back end's table. Each engine and each plan is an arena of its own.
+#include "backends/cpu/cpu.h"
+
+#include <stdlib.h>
+
+#include "backends/cpu/engine.h"
+#include "backends/cpu/isa.h"
+
+const char *cpu_isa_name(void) {
+    const Kernels *kernels = NULL;
+    error_free(isa_choose(&kernels));
+    return kernels->name;
+}
+
+static Error *open_machine(const rabbet_backend_options *options, void **out_context) {
+    const Kernels *kernels = NULL;
+    TRY(isa_choose(&kernels));
+    Machine *machine = malloc(sizeof *machine);
+    if (!machine)
+        return error_out_of_memory();
+    *machine = (Machine){kernels, MAX(options->threads, 1)};
+    *out_context = machine;
+    return NULL;
+}
+
+static bool supports(void *context, const Node *node, const char **out_reason) {
+    (void)context;
+    return engine_supports(node, out_reason);
+}
+
+// The making of an engine or of a plan.
+typedef struct Making {
+    Arena *arena;
+    const Machine *machine;
+    const rabbet_segment *segment;
+    const Engine *engine;
+    const Tensor *tensors;
+    void *result;
+} Making;
+
+static Error *make_in_new_arena(Making *making, Error *(*make)(void *making), void **out_result) {
+    making->arena = arena_create();
+    if (!making->arena)
+        return error_out_of_memory();
+    Error *error = arena_protect(making->arena, make, making);
+    if (error)
+        arena_destroy(making->arena);
+    else
+        *out_result = making->result;
+    return error;
+}
+
+static Error *make_engine(void *context) {
+    Making *making = context;
+    Engine *engine = ARENA_NEW(making->arena, Engine);
+    *engine = (Engine){making->arena, *making->machine, *making->segment};
+    making->result = engine;
+    return engine_compile(engine);
+}
+
+static Error *compile(void *context, const rabbet_segment *segment, void **out_engine) {
+    return make_in_new_arena(&(Making){.machine = context, .segment = segment}, make_engine, out_engine);
+}
+
+static void destroy_engine(void *engine) {
+    arena_destroy(((Engine *)engine)->arena);
+}
+
+static Error *make_plan(void *context) {
+    Making *making = context;
+    Plan *plan = ARENA_NEW(making->arena, Plan);
+    plan->arena = making->arena;
+    making->result = plan;
+    engine_plan(making->engine, making->tensors, plan);
+    return NULL;
+}
+
+static Error *plan(void *engine, void *stream, const rabbet_shapes *shapes, void **out_plan,
+                   size_t *out_scratch_bytes) {
+    (void)stream;
+    TRY(make_in_new_arena(&(Making){.engine = engine, .tensors = shapes->tensors}, make_plan, out_plan));
+    *out_scratch_bytes = ((const Plan *)*out_plan)->scratch_bytes;
+    return NULL;
+}
+
+static void destroy_plan(void *made) {
+    arena_destroy(((Plan *)made)->arena);
+}
+
+static Error *run(void *made, const rabbet_call *call) {
+    return engine_run(made, call);
+}
+
+const rabbet_backend cpu_backend = {
+    .size = sizeof(rabbet_backend),
+    .version = RABBET_BACKEND_VERSION,
+    .name = "cpu",
+    .wants_channels_last = true,
+    .open = open_machine,
+    .close = free,
+    .supports = supports,
+    .compile = compile,
+    .destroy_engine = destroy_engine,
+    .plan = plan,
+    .destroy_plan = destroy_plan,
+    .run = run,
+};

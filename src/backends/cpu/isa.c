@@ -1,0 +1,46 @@
+#include "backends/cpu/isa.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+extern const Kernels kernels_avx512;
+extern const Kernels kernels_avx2;
+extern const Kernels kernels_neon;
+extern const Kernels kernels_scalar;
+
+const Kernels *isa_available(int index) {
+    const Kernels *available[4] = {0};
+    int count = 0;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+        available[count++] = &kernels_avx512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        available[count++] = &kernels_avx2;
+#elif defined(__aarch64__)
+    available[count++] = &kernels_neon;
+#endif
+    available[count++] = &kernels_scalar;
+    return index < count ? available[index] : NULL;
+}
+
+Error *isa_choose(const Kernels **out_kernels) {
+    // A cap is a vector's width, so any of them means something on any processor.
+    static const struct {
+        const char *name;
+        int lanes;
+    } caps[] = {{"avx512", 16}, {"avx2", 8}, {"neon", 4}, {"scalar", 1}};
+
+    *out_kernels = isa_available(0);
+    const char *name = getenv("RABBET_ISA");
+    if (!name || !*name)
+        return NULL;
+    for (int i = 0; i < COUNT_OF(caps); i++) {
+        if (strcasecmp(name, caps[i].name) != 0)
+            continue;
+        for (int next = 1; (*out_kernels)->lanes > caps[i].lanes; next++)
+            *out_kernels = isa_available(next);
+        return NULL;
+    }
+    return error_invalid("RABBET_ISA is '%s', but must be avx512, avx2, neon or scalar", name);
+}

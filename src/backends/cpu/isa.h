@@ -1,0 +1,10 @@
+// Which kernels this processor can run.
+#pragma once
+
+#include "backends/cpu/kernels/kernels.h"
+#include "base/error.h"
+
+// From the best, at 0, to the scalar ones; then NULL.
+const Kernels *isa_available(int index);
+// The best that RABBET_ISA allows. They are set even if its value is unknown, which is an error.
+Error *isa_choose(const Kernels **out_kernels);

@@ -1,0 +1,207 @@
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/simd/simd.h"
+
+// A tile's sums take three quarters of the registers: 6 x 64 with AVX-512, 6 x 16 with AVX2 and NEON.
+enum {
+    PANEL_VECTORS = REGISTERS / 8,
+    PANEL_COLUMNS = PANEL_VECTORS * LANES,
+    // Two units that take four cycles each need eight independent sums.
+    BUSY_SUMS = 8,
+    LINE_BYTES = 64,
+    UNROLLED_DEPTH = 4,
+    // So that four tiles between them fetch a whole panel.
+    FETCHES = (PANEL_COLUMNS * (int)sizeof(float) + LINE_BYTES - 1) / LINE_BYTES,
+};
+
+// ---- Packing ----
+
+static int64_t panel_width(const GemmSource *source, int64_t column) {
+    return MIN(PANEL_COLUMNS, round_up(source->columns - column, LANES));
+}
+
+static Vector load_scaled(const GemmSource *source, int64_t index, int64_t count) {
+    return vector_load_up_to((const char *)source->data + index * sizeof(float), count) * source->scale;
+}
+
+// In bands of rows, so that both sides move through memory in long stretches.
+static void pack_rows(GemmSource source, float *packed) {
+    enum { BAND = 16 };
+    for (int64_t band = 0; band < source.depth; band += BAND) {
+        for (int64_t column = 0; column < source.columns; column += PANEL_COLUMNS) {
+            int64_t width = panel_width(&source, column);
+            float *to = packed + column * source.depth + band * width;
+            for (int64_t row = band; row < MIN(band + BAND, source.depth); row++) {
+                for (int64_t i = column; i < column + width; i += LANES, to += LANES)
+                    vector_store(to, load_scaled(&source, row * source.stride + i, source.columns - i));
+            }
+        }
+    }
+}
+
+// One vector's worth of columns, into a panel of the given width.
+static void pack_columns(GemmSource source, int64_t column, float *to, int64_t width) {
+    int64_t taps = MAX(source.taps, 1);
+    int64_t channels = source.depth / taps;
+    int64_t channel = 0;
+    int64_t tap = 0;
+    for (int64_t row = 0; row < source.depth; row += LANES) {
+        Vector square[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++) {
+            square[i] = column + i < source.columns
+                            ? load_scaled(&source, (column + i) * source.stride + row, source.depth - row)
+                            : vector_zero();
+        }
+        vector_transpose(square);
+        for (int i = 0; i < MIN(LANES, source.depth - row); i++) {
+            vector_store(to + (tap * channels + channel) * width, square[i]);
+            tap = tap + 1 == taps ? 0 : tap + 1;
+            channel += tap == 0;
+        }
+    }
+}
+
+static void pack(const GemmSource *source, float *packed) {
+    if (!source->is_transposed) {
+        pack_rows(*source, packed);
+        return;
+    }
+    for (int64_t column = 0; column < source->columns; column += LANES) {
+        int64_t first = column - column % PANEL_COLUMNS;
+        float *panel = packed + first * source->depth;
+        pack_columns(*source, column, panel + (column - first), panel_width(source, first));
+    }
+}
+
+// ---- Tiles. Their size is a constant wherever these are inlined, and their sums are registers. ----
+
+// Spreads the fetching of the next panel over the tiles of this one.
+typedef struct Fetcher {
+    const char *next;
+    int64_t step;
+} Fetcher;
+
+// Only the last vector can be partial.
+INLINE int64_t lanes_in(const GemmPass *pass, int vector, int vectors) {
+    return vector < vectors - 1 ? LANES : pass->columns - vector * LANES;
+}
+
+INLINE void tile_begin(Vector sums[][BUSY_SUMS], int rows, int vectors, const GemmPass *pass) {
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        Vector bias = vector_zero();
+        if (pass->bias)
+            bias = vector_load_up_to(pass->bias + v * LANES, lanes_in(pass, v, vectors));
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            sums[r][v] = bias;
+    }
+}
+
+INLINE void tile_add_product(Vector sums[][BUSY_SUMS], int rows, int vectors, const float *const *left,
+                             int64_t k, const float *right, int64_t panel_stride) {
+    Vector weights[BUSY_SUMS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        weights[v] = vector_load(right + v / PANEL_VECTORS * panel_stride + v % PANEL_VECTORS * LANES);
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        Vector factor = vector_splat(left[r][k]);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = vector_fma(factor, weights[v], sums[r][v]);
+    }
+}
+
+INLINE void tile_accumulate(Vector sums[][BUSY_SUMS], int rows, int vectors, const GemmPass *pass,
+                            int64_t row, Fetcher *fetcher) {
+    const int width = MIN(vectors, PANEL_VECTORS) * LANES;
+    const float *right = pass->panel;
+    for (int64_t segment = 0; segment < pass->segments; segment++) {
+        const float *left[GEMM_TILE_ROWS];
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            left[r] = pass->starts[segment * pass->rows + row + r];
+        int64_t k = pass->offset;
+        int64_t end = k + pass->length;
+        for (; k + UNROLLED_DEPTH <= end; k += UNROLLED_DEPTH) {
+            UNROLL
+            for (int i = 0; i < UNROLLED_DEPTH; i++, right += width) {
+                tile_add_product(sums, rows, vectors, left, k + i, right, pass->panel_stride);
+                if (i < FETCHES && vectors <= PANEL_VECTORS) {
+                    __builtin_prefetch(fetcher->next, 0, 2);
+                    fetcher->next += fetcher->step;
+                }
+            }
+        }
+        for (; k < end; k++, right += width)
+            tile_add_product(sums, rows, vectors, left, k, right, pass->panel_stride);
+    }
+}
+
+INLINE void tile_end(Vector sums[][BUSY_SUMS], int rows, int vectors, const GemmPass *pass, int64_t row) {
+    const GemmPass copy = *pass; // which no store can change
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            int64_t lanes = lanes_in(&copy, v, vectors);
+            Vector sum = sums[r][v];
+            if (copy.addend)
+                sum += vector_load_up_to(copy.addend + (row + r) * copy.addend_stride + v * LANES, lanes);
+            if (copy.clamps)
+                sum = vector_clamp(sum, copy.low, copy.high);
+            vector_store_up_to(copy.output + (row + r) * copy.output_stride + v * LANES, sum, lanes);
+        }
+    }
+}
+
+INLINE void multiply_tiles(int rows, int vectors, const GemmPass *pass, int64_t begin, int64_t end,
+                           Fetcher *shared_fetcher) {
+    Fetcher fetcher = *shared_fetcher;
+    for (int64_t row = begin; row < end; row += rows) {
+        Vector sums[GEMM_TILE_ROWS][BUSY_SUMS];
+        tile_begin(sums, rows, vectors, pass);
+        tile_accumulate(sums, rows, vectors, pass, row, &fetcher);
+        tile_end(sums, rows, vectors, pass, row);
+    }
+    *shared_fetcher = fetcher;
+}
+
+typedef void (*TileLoop)(const GemmPass *pass, int64_t begin, int64_t end, Fetcher *fetcher);
+
+// A size that this instruction set never meets compiles to nothing.
+#define DEFINE_TILE(rows, vectors)                                                         \
+    static void tiles_##rows##x##vectors(const GemmPass *pass, int64_t begin, int64_t end, \
+                                         Fetcher *fetcher) {                               \
+        if ((vectors) <= PANEL_VECTORS || (rows) * (vectors) == BUSY_SUMS)                 \
+            multiply_tiles(rows, vectors, pass, begin, end, fetcher);                      \
+    }
+#define LIST_TILE(rows, vectors) [(rows)-1][(vectors)-1] = tiles_##rows##x##vectors,
+#define TILE_WIDTHS(TILE, rows) TILE(rows, 1) TILE(rows, 2) TILE(rows, 3) TILE(rows, 4)
+// clang-format off
+#define TILE_SIZES(TILE)                                           \
+    TILE_WIDTHS(TILE, 1) TILE_WIDTHS(TILE, 2) TILE_WIDTHS(TILE, 3) \
+    TILE_WIDTHS(TILE, 4) TILE_WIDTHS(TILE, 5) TILE_WIDTHS(TILE, 6) TILE(1, 8)
+// clang-format on
+
+TILE_SIZES(DEFINE_TILE)
+
+static const TileLoop tile_loops[GEMM_TILE_ROWS][BUSY_SUMS] = {TILE_SIZES(LIST_TILE)};
+
+// Rows are shared evenly between the tiles, since a short last one would wait on its own sums.
+static void multiply(const GemmPass *pass) {
+    int rows = (int)pass->rows;
+    int tiles = (rows + GEMM_TILE_ROWS - 1) / GEMM_TILE_ROWS;
+    int height = rows / tiles;
+    int taller_rows = rows % tiles * (height + 1);
+    int vectors = (int)divide_up(pass->columns, LANES);
+    int bytes_for_fetch = UNROLLED_DEPTH * PANEL_COLUMNS * (int)sizeof(float) / FETCHES;
+    Fetcher fetcher = {(const char *)pass->upcoming, MIN((bytes_for_fetch + tiles - 1) / tiles, LINE_BYTES)};
+    if (taller_rows > 0)
+        tile_loops[height][vectors - 1](pass, 0, taller_rows, &fetcher);
+    tile_loops[height - 1][vectors - 1](pass, taller_rows, rows, &fetcher);
+}
+
+const GemmKernels ISA_NAME(gemm_kernels) = {
+    PANEL_COLUMNS, {BUSY_SUMS * LANES, BUSY_SUMS / 2 * LANES}, pack, multiply};

@@ -1,0 +1,9 @@
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/simd/simd.h"
+
+#define DECLARE_GROUP(Type, group) extern const Type ISA_NAME(group##_kernels);
+#define LIST_GROUP(Type, group) &ISA_NAME(group##_kernels),
+
+KERNEL_GROUPS(DECLARE_GROUP)
+
+const Kernels ISA_NAME(kernels) = {ISA_TEXT, LANES, KERNEL_GROUPS(LIST_GROUP)};

@@ -1,0 +1,24 @@
+// The table of kernels. Every file in this folder is compiled once for each instruction set, and ends by
+// defining its group:
+//
+//     const GemmKernels ISA_NAME(gemm_kernels) = {...};
+//
+// Kernels run on the calling thread, allocate nothing, and touch no byte outside their operands.
+#pragma once
+
+#include "backends/cpu/kernels/activation.h"
+#include "backends/cpu/kernels/gemm.h"
+
+// clang-format off
+#define KERNEL_GROUPS(GROUP)                  \
+    GROUP(ActivationKernels, activation)      \
+    GROUP(GemmKernels, gemm)
+// clang-format on
+
+#define KERNEL_GROUP_FIELD(Type, group) const Type *group; // NOLINT(bugprone-macro-parentheses)
+
+typedef struct Kernels {
+    const char *name; // of the instruction set
+    int lanes;
+    KERNEL_GROUPS(KERNEL_GROUP_FIELD)
+} Kernels;

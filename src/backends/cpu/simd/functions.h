@@ -1,0 +1,98 @@
+// Elementary functions of a vector, to within a few units in the last place. NaN gives NaN.
+//
+// The polynomials are minimax fits. Exponentials that would be subnormal are 0 instead, since making one
+// costs Intel's processors over a hundred cycles.
+#pragma once
+
+#include "backends/cpu/simd/simd.h"
+
+// The coefficients begin with the constant term.
+INLINE Vector vector_polynomial(Vector x, const float *coefficients, int count) {
+    Vector sum = vector_splat(coefficients[count - 1]);
+    UNROLL
+    for (int i = count - 2; i >= 0; i--)
+        sum = vector_fma(sum, x, vector_splat(coefficients[i]));
+    return sum;
+}
+
+// e^x as 2^n (1 + fraction). The power is halved because 2^128 is no float.
+typedef struct Exponential {
+    Vector half_power;
+    Vector fraction;
+} Exponential;
+
+#define EXP_LOWEST (-86.5F)
+#define EXP_HIGHEST 89.0F
+
+// For x from EXP_LOWEST to EXP_HIGHEST.
+INLINE Exponential exponential_of(Vector x) {
+    static const float coefficients[] = {0.49999998F, 0.166665387F, 0.041667221F, 0.00836717979F,
+                                         0.00138824127F};
+    // Adding this rounds to an integer, and leaves the exponent of 2^(n - 1) in the lowest bits.
+    const float rounder = 0x1.8p23F + 126;
+    Vector rounded = vector_fma(x, vector_splat(1.44269504F), vector_splat(rounder));
+    Vector n = rounded - rounder;
+    // ln 2 comes in two parts, the first so short that its product is exact.
+    Vector rest = vector_fma(n, vector_splat(-0.693359375F), x);
+    rest = vector_fma(n, vector_splat(2.12194440e-4F), rest);
+    Vector tail = vector_polynomial(rest, coefficients, COUNT_OF(coefficients));
+    return (Exponential){vector_to_exponent(rounded), vector_fma(rest * rest, tail, rest)};
+}
+
+// For x from EXP_LOWEST to EXP_HIGHEST.
+INLINE Vector vector_half_exp(Vector x) {
+    Exponential parts = exponential_of(x);
+    return vector_fma(parts.half_power, parts.fraction, parts.half_power);
+}
+
+INLINE Vector vector_exp(Vector x) {
+    Vector half = vector_half_exp(vector_clamp(x, EXP_LOWEST, EXP_HIGHEST));
+    return vector_select(vector_less(x, vector_splat(EXP_LOWEST)), vector_zero(), half + half);
+}
+
+// e^x - 1, for x up to 88.
+INLINE Vector vector_expm1(Vector x) {
+    Exponential parts = exponential_of(vector_max(vector_splat(EXP_LOWEST), x));
+    Vector power = parts.half_power + parts.half_power;
+    return vector_fma(power, parts.fraction, power - 1.0F);
+}
+
+INLINE Vector vector_sigmoid(Vector x) {
+    Vector half = vector_half_exp(vector_clamp(-x, EXP_LOWEST, EXP_HIGHEST));
+    return 1.0F / vector_fma(half, vector_splat(2), vector_splat(1));
+}
+
+INLINE Vector vector_tanh(Vector x) {
+    Vector grown = vector_expm1(vector_abs(x) * -2.0F);
+    return vector_copy_sign(grown / (grown + 2.0F), x);
+}
+
+// Past this, erf rounds to 1.
+#define ERF_HIGHEST 4.0F
+
+// ln erfc(x), for x from 0 to ERF_HIGHEST.
+INLINE Vector vector_log_erfc(Vector x) {
+    static const float coefficients[] = {-1.12837925F,    -0.636613419F,   -0.102847418F,   0.0194483417F,
+                                         -0.00042631356F, -0.00106299498F, 0.000304115523F, -2.885984e-05F};
+    return x * vector_polynomial(x, coefficients, COUNT_OF(coefficients));
+}
+
+INLINE Vector vector_erf(Vector x) {
+    Vector size = vector_min(vector_splat(ERF_HIGHEST), vector_abs(x));
+    return vector_copy_sign(vector_expm1(vector_log_erfc(size)), x);
+}
+
+// The normal distribution's cumulative function, to an absolute error of 1e-7.
+INLINE Vector vector_normal_cdf(Vector x) {
+    Vector size = vector_min(vector_splat(ERF_HIGHEST), vector_abs(x) * 0.707106781F);
+    Vector tail = vector_half_exp(vector_log_erfc(size));
+    tail = vector_select(vector_equal(size, vector_splat(ERF_HIGHEST)), vector_zero(), tail);
+    return vector_select(vector_less(x, vector_zero()), tail, 1.0F - tail);
+}
+
+// ln(1 + x) for x from 0 to 1, as twice the series of atanh(x / (2 + x)).
+INLINE Vector vector_log1p_small(Vector x) {
+    static const float series[] = {2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13};
+    Vector ratio = x / (x + 2.0F);
+    return ratio * vector_polynomial(ratio * ratio, series, COUNT_OF(series));
+}

@@ -1,0 +1,32 @@
+// Sharing work between threads. Steps cut their output into even parts, in order, and the pool gives each
+// thread the same stretch of every job, so a thread mostly reads what it wrote in the step before.
+#pragma once
+
+#include "base/common.h"
+
+typedef struct Range {
+    int64_t begin;
+    int64_t end;
+} Range;
+
+// One of `parts` even parts of `count` items, cut at multiples of `unit`.
+static inline Range split_range(int64_t count, int64_t unit, int64_t parts, int64_t part) {
+    int64_t units = divide_up(count, unit);
+    int64_t each = units / parts;
+    int64_t extra = units % parts;
+    int64_t begin = part * each + part * extra / parts;
+    int64_t end = (part + 1) * each + (part + 1) * extra / parts;
+    return (Range){MIN(begin * unit, count), MIN(end * unit, count)};
+}
+
+// How many tasks to make of work that takes about so many cycles, and can be cut in at most `most` parts.
+static inline int64_t split_tasks(double cycles, int64_t most, int threads) {
+    // Handing a task over, with its data, costs a few thousand cycles. A few tasks for each thread let
+    // the others make up for one that is late.
+    enum { LEAST_CYCLES = 8000, TASKS_FOR_THREAD = 4 };
+    if (threads == 1)
+        return 1;
+    int64_t tasks = (int64_t)MIN(cycles / LEAST_CYCLES, (double)threads * TASKS_FOR_THREAD);
+    tasks = CLAMP(tasks, 1, MAX(most, 1));
+    return tasks > threads ? tasks - tasks % threads : tasks;
+}

@@ -1,0 +1,14 @@
+// Every kind of step. Each has its pick of a segment's nodes before the next, so those that fuse their
+// neighbours come before those that would take the neighbours alone.
+#pragma once
+
+#include "backends/cpu/step.h"
+
+// clang-format off
+#define STEP_KINDS(KIND)    \
+    KIND(dense_step)        \
+    KIND(view_step)
+// clang-format on
+
+#define DECLARE_STEP_KIND(kind) extern const StepKind kind;
+STEP_KINDS(DECLARE_STEP_KIND)

@@ -1,0 +1,44 @@
+// The kernel harness. Each file here checks one group of kernels against plain C, and times it;
+// unit/kernels_test.c runs them for every instruction set that the processor has.
+#pragma once
+
+#include "backends/cpu/kernels/kernels.h"
+#include "support/testing.h"
+
+typedef struct Harness {
+    const Kernels *kernels;
+    Arena *arena;
+    uint64_t seed;
+} Harness;
+
+// A suite NAME defines check_NAME and time_NAME.
+// clang-format off
+#define KERNEL_SUITES(SUITE) \
+    SUITE(activation)        \
+    SUITE(gemm)
+// clang-format on
+
+#define DECLARE_SUITE(name)              \
+    void check_##name(Harness *harness); \
+    void time_##name(Harness *harness);
+KERNEL_SUITES(DECLARE_SUITE)
+
+// From `low` to `high`, both included.
+int64_t harness_between(Harness *harness, int64_t low, int64_t high);
+// Memory that ends at a page which cannot be touched, and follows guard bytes that are checked when the
+// arena is reset.
+void *harness_bytes(Harness *harness, size_t bytes);
+// Likewise, filled with numbers from -1 to 1.
+float *harness_floats(Harness *harness, int64_t count);
+
+// Fails unless the error is within absolute + relative |expected|. NaN and infinities must match.
+void harness_compare(const char *what, int64_t index, float actual, double expected, double absolute,
+                     double relative);
+
+// A random epilogue for a matrix, and what it makes of one sum.
+Epilogue harness_epilogue(Harness *harness, int64_t rows, int64_t columns);
+double reference_epilogue(const Epilogue *epilogue, double sum, int64_t row, int64_t column);
+
+// Prints the best time of `run`, and the billions of `unit` a second if one call does `work` of them.
+void harness_time(const Harness *harness, const char *label, double work, const char *unit,
+                  void (*run)(void *context), void *context);
