@@ -84,18 +84,28 @@ typedef struct Plane {
 // A tile's cache lines, on both sides, stay in the first-level cache until they are used up.
 enum { TILE_ROWS = 64, TILE_COLUMNS = 16 };
 
-// Inlined with a constant size, the memcpy is one move.
-static inline void copy_plane(uint8_t *to, const uint8_t *from, Plane plane, int64_t size) {
+// These are inlined with a constant size, so each memcpy is one move.
+static inline void copy_run(uint8_t *to, const uint8_t *from, const Plane *plane, int64_t count, int64_t size) {
+    enum { GROUP = 8 }; // unrolled, with constant offsets on the dense side
+    int64_t i = 0;
+    for (; plane->to_column == size && i + GROUP <= count; i += GROUP) {
+#pragma GCC unroll 8
+        for (int member = 0; member < GROUP; member++)
+            memcpy(to + (i + member) * size, from + (i + member) * plane->from_column, size);
+    }
+    for (; i < count; i++)
+        memcpy(to + i * plane->to_column, from + i * plane->from_column, size);
+}
+
+static inline void copy_plane(uint8_t *restrict to, const uint8_t *restrict from, Plane plane, int64_t size) {
     int64_t width = plane.rows > 1 ? TILE_COLUMNS : plane.columns;
     for (int64_t top = 0; top < plane.rows; top += TILE_ROWS) {
         int64_t bottom = MIN(top + TILE_ROWS, plane.rows);
         for (int64_t left = 0; left < plane.columns; left += width) {
-            int64_t right = MIN(left + width, plane.columns);
-            for (int64_t row = top; row < bottom; row++) {
-                for (int64_t column = left; column < right; column++)
-                    memcpy(to + row * plane.to_row + column * plane.to_column,
-                           from + row * plane.from_row + column * plane.from_column, size);
-            }
+            for (int64_t row = top; row < bottom; row++)
+                copy_run(to + row * plane.to_row + left * plane.to_column,
+                         from + row * plane.from_row + left * plane.from_column, &plane,
+                         MIN(width, plane.columns - left), size);
         }
     }
 }
@@ -119,6 +129,7 @@ static Plane take_plane(Walk *walk, int64_t size) {
 
 void copy_strided(void *to, const int64_t *to_strides, const void *from, const int64_t *from_strides,
                   const Shape *shape, size_t element_size) {
+    enum { LONG_FILL = 128 }; // from here on, doubling with memcpy beats a loop
     int64_t size = (int64_t)element_size;
     Walk walk = walk_strided(shape, 2, (const int64_t *[]){to_strides, from_strides});
     for (Plane plane = take_plane(&walk, size); walk.rows_left > 0; walk_next(&walk)) {
@@ -126,6 +137,8 @@ void copy_strided(void *to, const int64_t *to_strides, const void *from, const i
         const uint8_t *from_corner = (const uint8_t *)from + walk.offsets[1] * size;
         if (walk.steps[0] == 1 && walk.steps[1] == 1)
             memcpy(to_corner, from_corner, walk.length * size);
+        else if (walk.steps[0] == 1 && walk.steps[1] == 0 && walk.length >= LONG_FILL)
+            fill_elements(to_corner, from_corner, size, walk.length);
         else if (size == 1)
             copy_plane(to_corner, from_corner, plane, 1);
         else if (size == 2)
