@@ -34,8 +34,7 @@ target_link_libraries(rabbet_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The portable kernels rely on the compiler for their vector loops. Nothing reads errno after mathematics.
 file(GLOB op_sources CONFIGURE_DEPENDS src/ops/*.c src/graph/convert.c)
-set_source_files_properties(${op_sources} PROPERTIES COMPILE_OPTIONS
-                            "-fno-math-errno;$<$<C_COMPILER_ID:GNU>:-fvect-cost-model=cheap>")
+set_source_files_properties(${op_sources} PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-ftree-vectorize")
 
 add_library(rabbet SHARED)
 target_link_libraries(rabbet PRIVATE rabbet_objects)
