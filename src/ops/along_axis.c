@@ -123,17 +123,16 @@ static Error *run_cumulative_sum(const OpCall *call) {
     return NULL;
 }
 
-#define COMPUTED (DTYPE(FLOAT32) | DTYPE(FLOAT64) | DTYPE(INT64) | DTYPE(UINT64))
 #define FINDS_EXTREME                                                                                        \
     1, 1,                                                                                                    \
         .attributes = RULES(INT_RULE("axis", 0), INT_RULE("keepdims", 1), INT_RULE("select_last_index", 0)), \
-        .accepts = DTYPES_NUMBER, .computes = COMPUTED, .infer = infer_extreme, .run = run_extreme
+        .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING, .infer = infer_extreme, .run = run_extreme
 
 static const Op ops[] = {
     {"ArgMax", FINDS_EXTREME},
     {"ArgMin", FINDS_EXTREME},
     {"CumSum", 2, 2, .attributes = RULES(INT_RULE("exclusive", 0), INT_RULE("reverse", 0)),
-     .accepts = DTYPES_NUMBER, .computes = COMPUTED, .infer = infer_cumulative_sum,
+     .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING, .infer = infer_cumulative_sum,
      .run = run_cumulative_sum},
 };
 

@@ -45,7 +45,6 @@ typedef struct Binary {
         [RABBET_FLOAT32] = name##_float32, [RABBET_FLOAT64] = name##_float64, [RABBET_INT64] = name##_int64, \
         [RABBET_UINT64] = name##_uint64                                                                      \
     }
-#define NUMBER_ROW_DTYPES (DTYPE(FLOAT32) | DTYPE(FLOAT64) | DTYPE(INT64) | DTYPE(UINT64))
 
 #define ARITHMETIC(name, on_floats, on_signed, on_unsigned)    \
     BINARY_ROW(name##_float32, float, float, on_floats)        \
@@ -236,17 +235,17 @@ static Error *infer_shift(const OpCall *call) {
     }
 
 static const Op ops[] = {
-    BINARY_OP("Add", add, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("Sub", subtract, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("Mul", multiply, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("Div", divide, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("Min", minimum, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("Max", maximum, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("Equal", equal, DTYPES_NUMBER | DTYPE(BOOL), NUMBER_ROW_DTYPES),
-    BINARY_OP("Less", less, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("LessOrEqual", less_or_equal, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("Greater", greater, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
-    BINARY_OP("GreaterOrEqual", greater_or_equal, DTYPES_NUMBER, NUMBER_ROW_DTYPES),
+    BINARY_OP("Add", add, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("Sub", subtract, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("Mul", multiply, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("Div", divide, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("Min", minimum, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("Max", maximum, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("Equal", equal, DTYPES_NUMBER | DTYPE(BOOL), DTYPES_WORKING),
+    BINARY_OP("Less", less, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("LessOrEqual", less_or_equal, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("Greater", greater, DTYPES_NUMBER, DTYPES_WORKING),
+    BINARY_OP("GreaterOrEqual", greater_or_equal, DTYPES_NUMBER, DTYPES_WORKING),
     BINARY_OP("And", both, DTYPE(BOOL), 0),
     BINARY_OP("Or", either, DTYPE(BOOL), 0),
     BINARY_OP("Xor", one_of, DTYPE(BOOL), 0),
@@ -257,11 +256,11 @@ static const Op ops[] = {
      .accepts = DTYPES_UNSIGNED, .computes = DTYPE(INT64), .infer = infer_shift, .run = run_binary,
      .detail = &shift_left},
     {"Mod", 2, 2, .attributes = RULES(INT_RULE("fmod", 0)), .traits = OP_ELEMENTWISE,
-     .accepts = DTYPES_NUMBER, .computes = NUMBER_ROW_DTYPES, .infer = infer_modulo, .run = run_binary,
+     .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING, .infer = infer_modulo, .run = run_binary,
      .detail = &floored_modulo},
     {"Pow", 2, 2, .traits = OP_ELEMENTWISE, .accepts = DTYPES_FLOAT | DTYPES_INDEX,
-     .computes = NUMBER_ROW_DTYPES, .infer = infer_power, .run = run_power, .detail = &power},
-    {"PRelu", 2, 2, .traits = OP_ELEMENTWISE, .accepts = DTYPES_NUMBER, .computes = NUMBER_ROW_DTYPES,
+     .computes = DTYPES_WORKING, .infer = infer_power, .run = run_power, .detail = &power},
+    {"PRelu", 2, 2, .traits = OP_ELEMENTWISE, .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING,
      .infer = infer_prelu, .run = run_binary, .detail = &leak},
 };
 

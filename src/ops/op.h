@@ -62,6 +62,8 @@ typedef struct AttributeRule {
 
 #define INPUT_BIT(slot) (1U << (slot))
 
+// Kernels for these four serve every type of number exactly.
+#define DTYPES_WORKING (DTYPE(FLOAT32) | DTYPE(FLOAT64) | DTYPE(INT64) | DTYPE(UINT64))
 // For a kernel that copies elements as bytes: packed ones are spread out for it.
 #define MOVES_ANY_DTYPE .accepts = DTYPES_ALL, .computes = DTYPES_WHOLE_BYTES
 

@@ -3,6 +3,7 @@
 #include <tgmath.h>
 
 #include "ops/families.h"
+#include "ops/reals.h"
 
 // `a` and `b` are the values of the op's first two attributes, in the order of its rules.
 typedef void (*UnaryRow)(void *out, const void *in, int64_t count, float a, float b);
@@ -24,8 +25,6 @@ typedef struct Unary {
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define REAL_ROWS(name) [RABBET_FLOAT32] = name##_float32, [RABBET_FLOAT64] = name##_float64
-#define REAL_ROW_DTYPES (DTYPE(FLOAT32) | DTYPE(FLOAT64))
-#define NUMBER_ROW_DTYPES (REAL_ROW_DTYPES | DTYPE(INT64) | DTYPE(UINT64))
 
 #define REAL(name, formula)                            \
     UNARY_ROW(name##_float32, float, float, formula)   \
@@ -173,14 +172,14 @@ static Error *run_clip(const OpCall *call) {
 #define UNARY(unary, accepted, computed)                                                             \
     1, 1, .traits = OP_ELEMENTWISE, .accepts = (accepted), .computes = (computed), .run = run_unary, \
           .detail = &(unary)
-#define ON_FLOATS(unary) UNARY(unary, DTYPES_FLOAT, REAL_ROW_DTYPES)
-#define TESTS_FLOATS(unary) UNARY(unary, DTYPES_FLOAT | DTYPES_FLOAT8, REAL_ROW_DTYPES), .infer = infer_test
+#define ON_FLOATS(unary) UNARY(unary, DTYPES_FLOAT, REAL_DTYPES)
+#define TESTS_FLOATS(unary) UNARY(unary, DTYPES_FLOAT | DTYPES_FLOAT8, REAL_DTYPES), .infer = infer_test
 
 static const Op ops[] = {
-    {"Abs", UNARY(absolute, DTYPES_NUMBER, NUMBER_ROW_DTYPES)},
-    {"Neg", UNARY(negative, DTYPES_FLOAT | DTYPES_SIGNED, NUMBER_ROW_DTYPES)},
-    {"Sign", UNARY(sign, DTYPES_NUMBER, NUMBER_ROW_DTYPES)},
-    {"Relu", UNARY(relu, DTYPES_FLOAT | DTYPES_SIGNED, NUMBER_ROW_DTYPES)},
+    {"Abs", UNARY(absolute, DTYPES_NUMBER, DTYPES_WORKING)},
+    {"Neg", UNARY(negative, DTYPES_FLOAT | DTYPES_SIGNED, DTYPES_WORKING)},
+    {"Sign", UNARY(sign, DTYPES_NUMBER, DTYPES_WORKING)},
+    {"Relu", UNARY(relu, DTYPES_FLOAT | DTYPES_SIGNED, DTYPES_WORKING)},
     {"Floor", ON_FLOATS(round_down)},
     {"Ceil", ON_FLOATS(round_upwards)},
     {"Round", ON_FLOATS(round_to_even)},
@@ -213,18 +212,18 @@ static const Op ops[] = {
     {"HardSwish", ON_FLOATS(hard_swish)},
     {"Swish", ON_FLOATS(swish), .attributes = RULES(FLOAT_RULE("alpha", 1))},
     {"Gelu", 1, 1, .attributes = RULES(STRING_RULE("approximate", "none")), .traits = OP_ELEMENTWISE,
-     .accepts = DTYPES_FLOAT, .computes = REAL_ROW_DTYPES, .infer = infer_gelu, .run = run_gelu},
+     .accepts = DTYPES_FLOAT, .computes = REAL_DTYPES, .infer = infer_gelu, .run = run_gelu},
     {"Softplus", ON_FLOATS(softplus)},
     {"Softsign", ON_FLOATS(softsign)},
     {"Mish", ON_FLOATS(mish)},
-    {"Shrink", UNARY(shrink, DTYPES_NUMBER, REAL_ROW_DTYPES),
+    {"Shrink", UNARY(shrink, DTYPES_NUMBER, REAL_DTYPES),
      .attributes = RULES(FLOAT_RULE("bias", 0), FLOAT_RULE("lambd", 0.5F))},
     {"Not", UNARY(logical_not, DTYPE(BOOL), 0)},
     {"BitwiseNot", UNARY(complement, DTYPES_INTEGER, DTYPE(INT64))},
     {"IsNaN", TESTS_FLOATS(is_nan)},
     {"IsInf", TESTS_FLOATS(is_infinite),
      .attributes = RULES(INT_RULE("detect_negative", 1), INT_RULE("detect_positive", 1))},
-    {"Clip", 1, 3, .traits = OP_ELEMENTWISE, .accepts = DTYPES_NUMBER, .computes = NUMBER_ROW_DTYPES,
+    {"Clip", 1, 3, .traits = OP_ELEMENTWISE, .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING,
      .infer = infer_clip, .run = run_clip},
 };
 

@@ -85,7 +85,8 @@ typedef struct Plane {
 enum { TILE_ROWS = 64, TILE_COLUMNS = 16 };
 
 // These are inlined with a constant size, so each memcpy is one move.
-static inline void copy_run(uint8_t *to, const uint8_t *from, const Plane *plane, int64_t count, int64_t size) {
+static inline void copy_run(uint8_t *to, const uint8_t *from, const Plane *plane, int64_t count,
+                            int64_t size) {
     enum { GROUP = 8 }; // unrolled, with constant offsets on the dense side
     int64_t i = 0;
     for (; plane->to_column == size && i + GROUP <= count; i += GROUP) {

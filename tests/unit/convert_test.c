@@ -22,7 +22,8 @@ ARENA_TEST(the_fast_loops_widen_as_the_general_one_does) {
             float wide = 0;
             convert_elements(&wide, RABBET_FLOAT32, &(uint16_t){code}, halves[i], 1);
             double expected = minifloat_decode(halves[i], code);
-            assert_true(isnan(expected) ? isnan(wide) : wide == expected && !signbit(wide) == !signbit(expected));
+            assert_true(isnan(expected) ? isnan(wide)
+                                        : wide == expected && !signbit(wide) == !signbit(expected));
         }
     }
 }

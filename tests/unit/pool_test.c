@@ -109,12 +109,14 @@ static void meet(void *context, int64_t index, int worker) {
 ARENA_TEST(a_forked_child_gets_workers_of_its_own) {
     enum { HANG_SECONDS = 60 };
     Pool *pool = create_pool();
-    pool_run(pool, 2, meet, &(atomic_int){0});
+    atomic_int arrivals = 0;
+    pool_run(pool, 2, meet, &arrivals);
     pid_t child = fork();
     if (child == 0) {
         alarm(HANG_SECONDS);
         pool_revive(pool);
-        pool_run(pool, 2, meet, &(atomic_int){0});
+        arrivals = 0;
+        pool_run(pool, 2, meet, &arrivals);
         bool is_right = runs_rightly(pool);
         pool_release(pool);
         _exit(is_right ? 0 : 1);

@@ -78,7 +78,8 @@ ARENA_TEST(the_exporters_expand_keeps_its_symbols) {
     Value *is_kept = OP("Equal", target, LIST(-1, -1, -1));
     assert_true(value_is_constant(is_kept));
     Value *row = add_input(&scene, RABBET_FLOAT32, SHAPE(1, 1, 8));
-    assert_shape(OP("Expand", row, OP("Where", is_kept, LIST(1, 1, 1), target)), scene.batch, scene.length, 8);
+    assert_shape(OP("Expand", row, OP("Where", is_kept, LIST(1, 1, 1), target)), scene.batch, scene.length,
+                 8);
     assert_int_equal(tensor_element(&OP("Equal", target, INT(0))->tensor, 0), DIM_UNKNOWN);
 }
 
@@ -121,9 +122,15 @@ ARENA_TEST(ranks_are_recovered_where_they_can_be) {
     assert_shape(OP("GatherElements", blank, pair), 2);
     assert_shape(OP_WITH("ReduceMax", "keepdims", 0, scene.x, pair), ANY);
     assert_int_equal(value_rank(OP_WITH("ReduceMax", "keepdims", 0, blank)), 0);
-    Value *rankless[] = {OP("Slice", blank, pair, pair), OP("Pad", blank, pair),      OP("Gather", blank, pair),
-                         OP("GatherND", blank, pair),    OP("Expand", blank, pair),   OP("ArgMin", blank),
-                         OP("Trilu", blank),             OP("ReduceL2", blank, pair), OP("Split", blank)};
+    Value *rankless[] = {OP("Slice", blank, pair, pair),
+                         OP("Pad", blank, pair),
+                         OP("Gather", blank, pair),
+                         OP("GatherND", blank, pair),
+                         OP("Expand", blank, pair),
+                         OP("ArgMin", blank),
+                         OP("Trilu", blank),
+                         OP("ReduceL2", blank, pair),
+                         OP("Split", blank)};
     assert_succeeds(builder_take_error(&scene.builder));
     for (int i = 0; i < COUNT_OF(rankless); i++)
         assert_int_equal(value_rank(rankless[i]), RANK_UNKNOWN);
