@@ -13,7 +13,7 @@ RABBET = "rabbet"
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 TITLES = {RABBET: "Rabbet"} | PEERS
 
-FEWEST_RUNS = 5
+FEWEST_RUNS = 3
 
 
 @dataclass(frozen=True)

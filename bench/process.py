@@ -10,6 +10,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
+TIME_LIMIT = "30m"
+TIMED_OUT = 124
+
 Command = list[str | Path]
 
 
@@ -22,7 +25,11 @@ def module(name: str) -> Command:
 
 
 def output_of(command: Command) -> str:
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
+    # Linux counts a parent's size in its child's peak memory, so a small parent stands in for Python.
+    limited = ["timeout", "--foreground", TIME_LIMIT, *command]
+    done = subprocess.run(limited, cwd=ROOT, capture_output=True, text=True, errors="replace")
+    if done.returncode == TIMED_OUT:
+        raise Failure(f"did not finish in {TIME_LIMIT}")
     if done.returncode < 0:
         raise Failure(signal.strsignal(-done.returncode))
     if done.returncode > 0:

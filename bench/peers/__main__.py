@@ -13,7 +13,7 @@ import numpy as np
 from bench.engines import FEWEST_RUNS
 from bench.peers import Run
 
-WARM_UP_SHARE = 0.25
+WARM_UP_SECONDS = 0.1  # As in `rabbet bench`.
 
 
 def memory_mb(field: str) -> float:
@@ -38,7 +38,7 @@ def measure(peer: str, model: str, inputs_file: str, threads: int, seconds: floa
     start = time.perf_counter()
     run = load(model, inputs, threads)
     load_ms = 1000 * (time.perf_counter() - start)
-    first_run_ms = times_ms(run, 2, WARM_UP_SHARE * seconds)[0]
+    first_run_ms = times_ms(run, 2, WARM_UP_SECONDS)[0]
     return {
         "median_ms": statistics.median(times_ms(run, FEWEST_RUNS, seconds)),
         "load_ms": load_ms,
