@@ -15,6 +15,8 @@ typedef struct Harness {
 // clang-format off
 #define KERNEL_SUITES(SUITE) \
     SUITE(activation)        \
+    SUITE(depthwise)         \
+    SUITE(pooling)           \
     SUITE(gemm)
 // clang-format on
 

@@ -7,11 +7,15 @@
 #pragma once
 
 #include "backends/cpu/kernels/activation.h"
+#include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/pooling.h"
 
 // clang-format off
 #define KERNEL_GROUPS(GROUP)                  \
     GROUP(ActivationKernels, activation)      \
+    GROUP(DepthwiseKernels, depthwise)        \
+    GROUP(PoolingKernels, pooling)            \
     GROUP(GemmKernels, gemm)
 // clang-format on
 

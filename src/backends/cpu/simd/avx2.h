@@ -5,7 +5,7 @@
 
 #define ISA_NAME(name) name##_avx2
 
-typedef __m256 Vector;
+typedef float Vector __attribute__((vector_size(32)));
 typedef __m256 Mask;
 
 enum { LANES = 8, REGISTERS = 16 };

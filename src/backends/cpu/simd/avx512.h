@@ -5,7 +5,7 @@
 
 #define ISA_NAME(name) name##_avx512
 
-typedef __m512 Vector;
+typedef float Vector __attribute__((vector_size(64)));
 typedef __mmask16 Mask;
 
 enum { LANES = 16, REGISTERS = 32 };

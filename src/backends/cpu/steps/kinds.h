@@ -7,6 +7,9 @@
 // clang-format off
 #define STEP_KINDS(KIND)    \
     KIND(dense_step)        \
+    KIND(depthwise_step)    \
+    KIND(convolution_step)  \
+    KIND(pooling_step)      \
     KIND(view_step)
 // clang-format on
 

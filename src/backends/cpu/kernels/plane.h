@@ -1,0 +1,68 @@
+// Windows that slide over channels-last images. One spatial axis is an image one pixel high.
+#pragma once
+
+#include "backends/cpu/split.h"
+#include "ops/window.h"
+
+typedef struct Plane {
+    WindowAxis y;
+    WindowAxis x;
+    int64_t images;
+    int64_t channels; // of the input
+} Plane;
+
+// Output pixels are numbered through all the images, row by row.
+static inline int64_t plane_pixels(const Plane *plane) {
+    return plane->images * plane->y.output * plane->x.output;
+}
+
+// Output pixels side by side in one row.
+typedef struct Strip {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+    int64_t pixel; // the first one's number
+    int64_t count; // 0 when there are no more
+} Strip;
+
+// for (Strip strip = strip_first(plane, pixels); strip.count > 0; strip_advance(&strip, plane, pixels))
+static inline Strip strip_first(const Plane *plane, Range pixels) {
+    int64_t row = pixels.begin / plane->x.output;
+    int64_t x = pixels.begin % plane->x.output;
+    int64_t count = MIN(plane->x.output - x, pixels.end - pixels.begin);
+    return (Strip){row / plane->y.output, row % plane->y.output, x, pixels.begin, count};
+}
+
+static inline void strip_advance(Strip *strip, const Plane *plane, Range pixels) {
+    strip->pixel += strip->count;
+    strip->count = MIN(plane->x.output, pixels.end - strip->pixel);
+    strip->x = 0;
+    strip->y = strip->y + 1 < plane->y.output ? strip->y + 1 : 0;
+    strip->image += strip->y == 0;
+}
+
+// Where a tap of an output position lies in the input, or in its padding.
+static inline int64_t axis_position(const WindowAxis *axis, int64_t output, int64_t tap) {
+    return output * axis->stride - axis->pad_before + tap * axis->dilation;
+}
+
+static inline bool axis_holds(const WindowAxis *axis, int64_t position) {
+    return (uint64_t)position < (uint64_t)axis->input;
+}
+
+// How many of an output position's taps lie before a position in the input.
+static inline int64_t axis_taps_before(const WindowAxis *axis, int64_t output, int64_t position) {
+    int64_t distance = MAX(position - axis_position(axis, output, 0), 0);
+    return MIN(axis->dilation == 1 ? distance : divide_up(distance, axis->dilation), axis->kernel);
+}
+
+// The taps that miss the padding.
+static inline Range axis_taps(const WindowAxis *axis, int64_t output) {
+    return (Range){axis_taps_before(axis, output, 0), axis_taps_before(axis, output, axis->input)};
+}
+
+// In floats from the start of the input, to the row under one of a strip's vertical taps.
+static inline int64_t plane_row_offset(const Plane *plane, const Strip *strip, int64_t tap) {
+    int64_t row = strip->image * plane->y.input + axis_position(&plane->y, strip->y, tap);
+    return row * plane->x.input * plane->channels;
+}
