@@ -67,6 +67,13 @@ Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context)
     return error;
 }
 
+Error *arena_initialize(Arena *root, Error *(*body)(void *context), void *context) {
+    Error *error = root ? arena_protect(root, body, context) : error_out_of_memory();
+    if (error)
+        arena_destroy(root);
+    return error;
+}
+
 Arena *arena_create(void) {
     Arena *arena = calloc(1, sizeof *arena);
     if (arena)

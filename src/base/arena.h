@@ -23,6 +23,8 @@ void arena_reset(Arena *arena);
 
 // Every allocation in a tree happens inside such a call.
 Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context);
+// The same, for filling a root just created: a NULL one is out of memory, and a failure destroys it.
+Error *arena_initialize(Arena *root, Error *(*body)(void *context), void *context);
 
 // Zeroed.
 void *arena_allocate(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));

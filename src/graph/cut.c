@@ -1,0 +1,75 @@
+#include "graph/cut.h"
+
+#include "graph/constant.h"
+
+static void mark_producer(bool *is_needed, const Value *value) {
+    if (value && value->producer)
+        is_needed[value->producer->index] = true;
+}
+
+bool *graph_find_needed(const Graph *graph, Arena *arena) {
+    bool *is_needed = ARENA_ARRAY(arena, bool, graph->node_count);
+    for (int i = 0; i < graph->outputs.count; i++)
+        mark_producer(is_needed, graph->outputs.items[i].value);
+    FOR_EACH_NODE_BACKWARDS (node, graph) {
+        if (!is_needed[node->index])
+            continue;
+        for (int slot = 0; slot < node->input_count; slot++)
+            mark_producer(is_needed, node->inputs[slot]);
+        for (int i = 0; i < node->control_inputs.count; i++)
+            is_needed[node->control_inputs.items[i]->index] = true;
+    }
+    return is_needed;
+}
+
+static void add_named(Arena *arena, ValueVector *named, Value *const *values, int count) {
+    for (int i = 0; i < count; i++) {
+        if (values[i] && *values[i]->name)
+            VECTOR_PUSH(arena, named, values[i]);
+    }
+}
+
+ValueVector graph_named_values(const Graph *graph, Arena *arena) {
+    ValueVector named = {0};
+    add_named(arena, &named, graph->inputs.items, graph->inputs.count);
+    add_named(arena, &named, graph->constants.items, graph->constants.count);
+    FOR_EACH_NODE (node, graph)
+        add_named(arena, &named, node->outputs, node->output_count);
+    return named;
+}
+
+void graph_set_outputs(Graph *graph, ValueList outputs) {
+    graph_clear_outputs(graph);
+    for (int i = 0; i < outputs.count; i++)
+        graph_add_output(graph, outputs.items[i]->name, outputs.items[i]);
+}
+
+// The value's place is taken by an input of the same name. Its producer may live on for its other outputs.
+static void replace_with_input(Graph *graph, Value *value) {
+    Value *input = graph_add_input(graph, value->name, &value->tensor);
+    input->record = value_is_constant(value) ? NULL : value->record;
+    value_replace(value, input);
+    value->name = "";
+}
+
+void graph_cut(Graph *graph, ValueList inputs) {
+    ValueVector former_inputs = graph->inputs;
+    graph->inputs = (ValueVector){0};
+    for (int i = 0; i < inputs.count; i++)
+        replace_with_input(graph, inputs.items[i]);
+
+    Arena *scratch = arena_child(graph->arena);
+    const bool *is_needed = graph_find_needed(graph, scratch);
+    FOR_EACH_NODE (node, graph) {
+        if (!is_needed[node->index])
+            node_remove(node);
+    }
+    arena_destroy(scratch);
+    graph_sweep(graph);
+    constants_collect(graph);
+
+    for (int i = 0; i < former_inputs.count; i++) {
+        if (former_inputs.items[i]->uses)
+            VECTOR_PUSH(graph->arena, &graph->inputs, former_inputs.items[i]);
+    }
+}

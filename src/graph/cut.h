@@ -1,0 +1,16 @@
+// Keeping part of a graph, in any dialect.
+#pragma once
+
+#include "graph/graph.h"
+
+// By node index: whether an output depends on the node, through data or control edges.
+bool *graph_find_needed(const Graph *graph, Arena *arena);
+
+// Every value that has a name: inputs, constants and the nodes' outputs. Regions are not searched.
+ValueVector graph_named_values(const Graph *graph, Arena *arena);
+
+void graph_set_outputs(Graph *graph, ValueList outputs);
+
+// Makes `inputs` the first inputs, whatever they were, and drops the nodes, constants and other inputs that
+// the outputs then no longer need.
+void graph_cut(Graph *graph, ValueList inputs);
