@@ -1,0 +1,36 @@
+// Groups nodes into segments, in any dialect.
+//
+// Owners claim in turn. Each says which nodes it takes; those are visited consumers first, and a data edge
+// between two of them is contracted unless that would close a cycle. Control edges count as paths, and
+// never cause a merge. The pieces are kept in an order that can run, so the search for a cycle looks only
+// at what lies between the two ends of the edge.
+#pragma once
+
+#include "graph/graph.h"
+
+typedef struct Partition Partition;
+
+// A segment, or one node that nobody took.
+typedef struct Piece {
+    NodeVector nodes;   // in the graph's order
+    const void *owner;  // NULL if nobody took it
+    const char *reason; // why the last to be asked did not
+    void *engine;       // for the owner's use
+} Piece;
+
+typedef VECTOR(Piece *) PieceVector;
+
+typedef struct Claim {
+    const void *owner;
+    bool (*takes)(const void *owner, const Node *node, const char **out_reason);
+    int min_size; // smaller segments are left for the next owner
+} Claim;
+
+// The nodes are of one graph, and in its order. Paths through other nodes are not seen.
+Partition *partition_create(Arena *arena, const NodeVector *nodes);
+// Returns the new segments.
+PieceVector partition_claim(Partition *partition, const Claim *claim);
+// Gives a segment's nodes up, for the next claim.
+void partition_release(Partition *partition, Piece *segment, const char *reason);
+// Every piece, producers first.
+PieceVector partition_pieces(const Partition *partition);
