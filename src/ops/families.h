@@ -16,6 +16,7 @@
     FAMILY(pooling_ops)       \
     FAMILY(rearrange_ops)     \
     FAMILY(reduce_ops)        \
+    FAMILY(control_flow_ops)  \
     FAMILY(reshape_ops)       \
     FAMILY(resize_ops)        \
     FAMILY(select_ops)        \

@@ -1,0 +1,114 @@
+#include "runtime/engines.h"
+
+#include "runtime/stages.h"
+
+static bool backend_takes(const void *owner, const Node *node, const char **out_reason) {
+    const Backend *backend = owner;
+    return backend->table->supports(backend->context, node, out_reason);
+}
+
+// What a plan knows need not be passed in each run.
+static bool is_passed(const Routine *routine, const Node *reader, int slot) {
+    const Value *value = reader->inputs[slot];
+    return value && !value_is_constant(value) && !value_is_planned(routine, value) &&
+           !op_is_shape_input(reader->op, slot);
+}
+
+static bool is_read_outside(const Value *value, const bool *is_member) {
+    for (const Use *use = value->uses; use; use = use->next) {
+        if (!use->node || (!is_member[use->node->index] && !op_has(use->node->op, OP_READS_SHAPE_ONLY)))
+            return true;
+    }
+    return false;
+}
+
+static void find_boundary(const Routine *routine, const NodeVector *nodes, Arena *arena, Step *step) {
+    Arena *scratch = arena_child(arena);
+    bool *is_member = ARENA_ARRAY(scratch, bool, routine->graph->node_count);
+    bool *is_at_hand = ARENA_ARRAY(scratch, bool, routine->graph->value_count);
+    for (int i = 0; i < nodes->count; i++)
+        is_member[nodes->items[i]->index] = true;
+    ValueVector inputs = {0};
+    ValueVector outputs = {0};
+    for (int i = 0; i < nodes->count; i++) {
+        const Node *node = nodes->items[i];
+        for (int slot = 0; slot < node->input_count; slot++) {
+            if (!is_passed(routine, node, slot) || is_at_hand[node->inputs[slot]->index])
+                continue;
+            is_at_hand[node->inputs[slot]->index] = true;
+            VECTOR_PUSH(arena, &inputs, node->inputs[slot]);
+        }
+        for (int port = 0; port < node->output_count; port++) {
+            is_at_hand[node->outputs[port]->index] = true;
+            if (is_read_outside(node->outputs[port], is_member))
+                VECTOR_PUSH(arena, &outputs, node->outputs[port]);
+        }
+    }
+    step->inputs = (ValueList){inputs.items, inputs.count};
+    step->outputs = (ValueList){outputs.items, outputs.count};
+    arena_destroy(scratch);
+}
+
+static Error *compile_segment(Program *program, const Routine *routine, Piece *piece) {
+    Arena *arena = program->arena;
+    const Backend *backend = piece->owner;
+    Step *step = ARENA_NEW(arena, Step);
+    *step = (Step){.kind = STEP_ENGINE, .backend = backend};
+    find_boundary(routine, &piece->nodes, arena, step);
+    step->segment = (rabbet_segment){
+        .nodes = arena_copy(arena, piece->nodes.items, piece->nodes.count * sizeof(Node *)),
+        .node_count = piece->nodes.count,
+        .inputs = (const Value *const *)step->inputs.items,
+        .input_count = step->inputs.count,
+        .outputs = (const Value *const *)step->outputs.items,
+        .output_count = step->outputs.count,
+        .value_count = routine->graph->value_count,
+    };
+    TRY(backend->table->compile(backend->context, &step->segment, &step->engine));
+    arena_defer(arena, backend->table->destroy_engine, step->engine);
+    piece->engine = step;
+    return NULL;
+}
+
+// The runtime gives a view its input's memory, where an engine would have to copy.
+static bool has_only_views(const Piece *piece) {
+    for (int i = 0; i < piece->nodes.count; i++) {
+        if (!op_has(piece->nodes.items[i]->op, OP_VIEW))
+            return false;
+    }
+    return true;
+}
+
+static void offer(Program *program, const Routine *routine, Partition *partition, const Backend *backend,
+                  const Warnings *warnings) {
+    PieceVector segments =
+        partition_claim(partition, &(Claim){backend, backend_takes, backend->min_segment_size});
+    for (int i = 0; i < segments.count; i++) {
+        Piece *segment = segments.items[i];
+        if (has_only_views(segment)) {
+            partition_release(partition, segment, "its segment only changes shapes");
+            continue;
+        }
+        Error *error = compile_segment(program, routine, segment);
+        if (!error)
+            continue;
+        warning_report(warnings, error_context(error, "the %s back end gives up %d nodes from '%s' on",
+                                               backend->table->name, segment->nodes.count,
+                                               node_label(segment->nodes.items[0])));
+        partition_release(partition, segment, "its segment failed to compile");
+    }
+}
+
+PieceVector engines_compile(Program *program, const Routine *routine, int stage, const Warnings *warnings,
+                            Arena *scratch) {
+    const NodeVector *nodes = &routine->stages[stage].nodes;
+    NodeVector working = {0};
+    for (int i = 0; i < nodes->count; i++) {
+        if (!routine->nodes[nodes->items[i]->index].is_planned)
+            VECTOR_PUSH(scratch, &working, nodes->items[i]);
+    }
+    Partition *partition = partition_create(scratch, &working);
+    for (int i = 0; i < program->backend_count; i++)
+        offer(program, routine, partition, &program->backends[i], warnings);
+    return partition_pieces(partition);
+}
