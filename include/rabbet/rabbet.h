@@ -227,7 +227,7 @@ RABBET_API rabbet_error *rabbet_session_set_output(rabbet_session *session, cons
                                                    rabbet_tensor *tensor);
 // The first run at each set of input shapes makes a plan. Later ones allocate nothing.
 RABBET_API rabbet_error *rabbet_session_run(rabbet_session *session);
-// An output of the last run, valid until the next one ends: it may be given back as that run's input.
+// An output of the last run, valid until the next run. It may be set as an input, and then stays as that.
 // NULL if the index is past the end or the run failed.
 RABBET_API const rabbet_tensor *rabbet_session_output(const rabbet_session *session, int index);
 // Ends the run in progress with RABBET_CANCELLED. Safe from any thread and from a signal handler.

@@ -1,0 +1,111 @@
+#include "driver/options.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// One addition to the options, made under their arena's protection.
+typedef struct Addition {
+    Options *options;
+    const char *name;
+    StringVector *list;
+    DType dtype;
+    Shape shape;
+    int64_t size;
+} Addition;
+
+static Error *add(Error *(*adder)(void *context), Addition addition) {
+    return arena_protect(addition.options->arena, adder, &addition);
+}
+
+static Error *add_string(void *context) {
+    const Addition *addition = context;
+    Arena *arena = addition->options->arena;
+    VECTOR_PUSH(arena, addition->list, arena_string(arena, addition->name));
+    return NULL;
+}
+
+static Error *add_input(void *context) {
+    const Addition *addition = context;
+    Arena *arena = addition->options->arena;
+    VECTOR_PUSH(arena, &addition->options->inputs,
+                (InputOption){arena_string(arena, addition->name), addition->dtype});
+    return NULL;
+}
+
+static Error *add_shape(void *context) {
+    const Addition *addition = context;
+    Arena *arena = addition->options->arena;
+    VECTOR_PUSH(arena, &addition->options->shapes,
+                (ShapeOption){arena_string(arena, addition->name), addition->shape});
+    return NULL;
+}
+
+static Error *add_dim(void *context) {
+    const Addition *addition = context;
+    Arena *arena = addition->options->arena;
+    VECTOR_PUSH(arena, &addition->options->dims,
+                (DimOption){arena_string(arena, addition->name), addition->size});
+    return NULL;
+}
+
+rabbet_error *rabbet_options_create(rabbet_options **out_options) {
+    Options *options = calloc(1, sizeof *options);
+    if (options)
+        options->arena = arena_create();
+    if (!options || !options->arena) {
+        free(options);
+        return error_out_of_memory();
+    }
+    *out_options = options;
+    return NULL;
+}
+
+void rabbet_options_free(rabbet_options *options) {
+    if (!options)
+        return;
+    pool_release(options->pool);
+    arena_destroy(options->arena);
+    free(options);
+}
+
+rabbet_error *rabbet_options_add_input(rabbet_options *options, const char *name, rabbet_dtype dtype) {
+    return add(add_input, (Addition){options, name, .dtype = dtype});
+}
+
+rabbet_error *rabbet_options_add_output(rabbet_options *options, const char *name) {
+    return add(add_string, (Addition){options, name, &options->outputs});
+}
+
+rabbet_error *rabbet_options_set_shape(rabbet_options *options, const char *input, int rank,
+                                       const int64_t *dims) {
+    REQUIRE(rank >= 0, "a rank cannot be negative");
+    Shape shape = {.rank = rank};
+    for (int axis = 0; axis < MIN(rank, MAX_RANK); axis++)
+        shape.dims[axis] = dims[axis] < 0 ? DIM_UNKNOWN : dims[axis];
+    TRY(error_context(shape_check(&shape), "input '%s'", input));
+    return add(add_shape, (Addition){options, input, .shape = shape});
+}
+
+rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, int64_t size) {
+    REQUIRE(size >= 0, "dimension '%s' cannot have the size %" PRId64, name, size);
+    return add(add_dim, (Addition){options, name, .size = size});
+}
+
+rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *backend) {
+    return add(add_string, (Addition){options, backend, &options->backends});
+}
+
+void rabbet_options_set_threads(rabbet_options *options, int threads) {
+    options->threads = threads;
+}
+
+void rabbet_options_set_pool(rabbet_options *options, rabbet_pool *pool) {
+    Pool *former = options->pool;
+    options->pool = pool_retain(pool);
+    pool_release(former);
+}
+
+void rabbet_options_set_warning_handler(rabbet_options *options,
+                                        void (*handler)(void *context, const char *message), void *context) {
+    options->warnings = (Warnings){handler, context};
+}

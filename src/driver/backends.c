@@ -1,0 +1,94 @@
+#include "driver/backends.h"
+
+#include <dlfcn.h>
+
+#include "backends/cpu/cpu.h"
+
+enum {
+    // A device is worth its copies only for a few nodes together.
+    MIN_DEVICE_SEGMENT = 3
+};
+
+typedef const rabbet_backend *(*BackendEntry)(const rabbet_host *host);
+
+static void close_module(void *module) {
+    dlclose(module);
+}
+
+static Error *check_table(const rabbet_backend *table) {
+    REQUIRE(table && table->version == RABBET_BACKEND_VERSION && table->size >= sizeof *table,
+            "it was built for another version of the back-end interface than %d", RABBET_BACKEND_VERSION);
+    REQUIRE(table->name && table->supports && table->compile && table->destroy_engine && table->plan &&
+                table->destroy_plan && table->run && !table->open == !table->close &&
+                !table->create_stream == !table->destroy_stream &&
+                (!table->allocate || (table->free && table->copy && table->synchronize)),
+            "its table lacks a function");
+    return NULL;
+}
+
+static Error *load_module(Arena *arena, const char *path, const rabbet_host *host,
+                          const rabbet_backend **out_table) {
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!module)
+        return error_create(RABBET_IO_FAILED, "%s", dlerror());
+    arena_defer(arena, close_module, module);
+    void *symbol = dlsym(module, "rabbet_backend_entry");
+    REQUIRE(symbol, "it is not a back end, since it has no rabbet_backend_entry");
+    BackendEntry entry = NULL;
+    memcpy(&entry, &symbol, sizeof entry);
+    *out_table = entry(host);
+    return check_table(*out_table);
+}
+
+static bool is_path(const char *name) {
+    return strchr(name, '/') || strstr(name, ".so");
+}
+
+static Error *find_table(Arena *arena, const char *name, const rabbet_host *host,
+                         const rabbet_backend **out_table) {
+    if (is_path(name))
+        return load_module(arena, strchr(name, '/') ? name : arena_format(arena, "./%s", name), host,
+                           out_table);
+    *out_table = &cpu_backend;
+    return NULL;
+}
+
+static Error *open_backend(Program *program, const char *name, const rabbet_host *host) {
+    Backend backend = {.index = program->backend_count};
+    TRY(find_table(program->arena, name, host, &backend.table));
+    if (backend.table->open) {
+        rabbet_backend_options options = {.size = sizeof options, .threads = pool_threads(program->pool)};
+        TRY(backend.table->open(&options, &backend.context));
+        arena_defer(program->arena, backend.table->close, backend.context);
+    }
+    backend.min_segment_size = backend_device(&backend) == HOST ? 1 : MIN_DEVICE_SEGMENT;
+    program->backends[program->backend_count++] = backend;
+    return NULL;
+}
+
+static Error *check_names(const StringVector *names) {
+    REQUIRE(names->count <= MAX_BACKENDS, "%d back ends were asked for; the limit is %d", names->count,
+            MAX_BACKENDS);
+    for (int i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        REQUIRE(is_path(name) || text_equal(name, "cpu") || text_equal(name, "portable"),
+                "there is no back end '%s'; choose cpu, portable, or the path of a module", name);
+    }
+    return NULL;
+}
+
+Error *backends_open(Program *program, const Options *options, const rabbet_host *host) {
+    StringVector names =
+        options->backends.count > 0 ? options->backends : (StringVector){(const char *[]){"cpu"}, 1};
+    TRY(check_names(&names));
+    // The portable kernels take everything, so nothing after them would be asked.
+    for (int i = 0; i < names.count && !text_equal(names.items[i], "portable"); i++) {
+        Error *error = error_context(open_backend(program, names.items[i], host),
+                                     "cannot use the back end '%s'", names.items[i]);
+        if (error && i == names.count - 1)
+            return error;
+        if (error)
+            warning_report(&options->warnings, error);
+    }
+    return NULL;
+}

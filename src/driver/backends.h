@@ -1,0 +1,8 @@
+// Finds and opens the back ends that the options name.
+#pragma once
+
+#include "driver/options.h"
+
+// They stay open as long as the program's arena. One that cannot be opened is left out, with a warning,
+// if another follows it; the last one's failure is an error.
+Error *backends_open(Program *program, const Options *options, const rabbet_host *host);

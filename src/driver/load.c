@@ -1,0 +1,53 @@
+#include "driver/load.h"
+
+#include "base/file.h"
+#include "driver/tailor.h"
+#include "formats/formats.h"
+
+typedef struct Loading {
+    Arena *arena;
+    ModelFile file;
+    const Options *options;
+    rabbet_model *handle;
+} Loading;
+
+static Error *load(void *context) {
+    Loading *loading = context;
+    Arena *arena = loading->arena;
+    ModelFile *file = &loading->file;
+    rabbet_model *handle = loading->handle = ARENA_NEW(arena, rabbet_model);
+    handle->references = 1;
+    if (file->path) {
+        handle->path = file->path = arena_string(arena, file->path);
+        TRY(file_map(arena, file->path, &file->bytes));
+    } else {
+        file->bytes.data = arena_copy(arena, file->bytes.data, file->bytes.size);
+    }
+    Model *model = &handle->model;
+    model->arena = arena;
+    TRY(format_detect(file->bytes, &model->format));
+    TRY(model->format->read(model, file));
+    return model_tailor(model, loading->options);
+}
+
+Error *model_load(const char *path, Bytes bytes, const Options *options, rabbet_model **out_model) {
+    Loading loading = {arena_create(), {bytes, path}, options};
+    Error *error = arena_initialize(loading.arena, load, &loading);
+    if (!error)
+        *out_model = loading.handle;
+    return path ? error_context(error, "%s", path) : error;
+}
+
+rabbet_model *model_retain(rabbet_model *model) {
+    atomic_fetch_add(&model->references, 1);
+    return model;
+}
+
+void model_release(rabbet_model *model) {
+    if (model && atomic_fetch_sub(&model->references, 1) == 1)
+        arena_destroy(model->model.arena);
+}
+
+Error *model_error(const rabbet_model *model, Error *error) {
+    return model->path ? error_context(error, "%s", model->path) : error;
+}

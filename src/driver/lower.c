@@ -1,0 +1,67 @@
+#include "driver/lower.h"
+
+#include "base/text.h"
+#include "graph/cut.h"
+#include "graph/verify.h"
+
+enum { OPS_IN_A_MESSAGE = 100 };
+
+typedef struct Census {
+    Arena *scratch;
+    const Model *model;
+    StringVector ops; // in order of appearance
+    Map counts;
+} Census;
+
+static void count_op(Census *census, const Node *node) {
+    const char *op =
+        arena_format(census->scratch, "%s%s%s", node->domain, *node->domain ? "." : "", node->op_name);
+    int *count = map_get(&census->counts, op);
+    if (!count) {
+        count = ARENA_NEW(census->scratch, int);
+        map_put(census->scratch, &census->counts, op, count);
+        VECTOR_PUSH(census->scratch, &census->ops, op);
+    }
+    ++*count;
+}
+
+static void count_unsupported(Census *census, const Graph *graph) {
+    const bool *is_needed = graph_find_needed(graph, census->scratch);
+    FOR_EACH_NODE (node, graph) {
+        if (!is_needed[node->index])
+            continue;
+        if (!census->model->format->supports(census->model, node))
+            count_op(census, node);
+        for (int i = 0; i < node->regions.count; i++)
+            count_unsupported(census, node->regions.items[i]);
+    }
+}
+
+static Error *check_support(const Model *model, Arena *scratch) {
+    Census census = {scratch, model};
+    count_unsupported(&census, model->graph);
+    if (census.ops.count == 0)
+        return NULL;
+    for (int i = 0; i < census.ops.count; i++) {
+        int count = *(int *)map_get(&census.counts, census.ops.items[i]);
+        census.ops.items[i] =
+            arena_format(scratch, "%s (%d node%s)", census.ops.items[i], count, count == 1 ? "" : "s");
+    }
+    return error_unsupported("unsupported op%s: %s", census.ops.count == 1 ? "" : "s",
+                             text_join(scratch, &census.ops, "", OPS_IN_A_MESSAGE));
+}
+
+Error *model_lower(const Model *model, Arena *arena, Graph **out_core) {
+    Arena *scratch = arena_child(arena);
+    Error *error = check_support(model, scratch);
+    arena_destroy(scratch);
+    TRY(error);
+    Graph *core = graph_create(arena);
+    TRY(model->format->lower(model, core));
+    graph_sweep(core);
+#ifndef NDEBUG
+    TRY(error_context(graph_verify(core), "after lowering"));
+#endif
+    *out_core = core;
+    return NULL;
+}

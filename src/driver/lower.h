@@ -1,0 +1,8 @@
+// From a model in any format to a core graph.
+#pragma once
+
+#include "formats/format.h"
+
+// The graph lives in `arena`, and borrows from the model. Ops that the outputs need and that Rabbet does
+// not know are refused all at once.
+Error *model_lower(const Model *model, Arena *arena, Graph **out_core);
