@@ -46,6 +46,10 @@ target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
 
 add_subdirectory(src/backends/cpu)
 
+if(RABBET_CLI)
+  add_subdirectory(cli)
+endif()
+
 if(RABBET_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,15 @@
+include(GNUInstallDirs)
+
+find_library(jansson_library jansson REQUIRED)
+find_library(stb_library stb REQUIRED)
+find_library(zip_library zip REQUIRED)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
+add_executable(rabbet_cli ${cli_sources})
+target_link_libraries(rabbet_cli PRIVATE rabbet ${jansson_library} ${stb_library} ${zip_library} m)
+
+# The installed command finds the library beside it, wherever the prefix is.
+file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(rabbet_cli PROPERTIES OUTPUT_NAME rabbet RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                            INSTALL_RPATH "$ORIGIN/${library_folder}")
+install(TARGETS rabbet_cli)

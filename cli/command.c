@@ -1,0 +1,154 @@
+#include "command.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+typedef enum OptionKind { FLAG, TEXT, COUNT, REPEATED } OptionKind;
+
+typedef struct Option {
+    OptionGroup group;
+    char letter;
+    const char *name;
+    OptionKind kind;
+    size_t field;
+    const char *placeholder;
+    const char *help;
+} Option;
+
+#define FIELD(name) offsetof(Call, name)
+
+static const Option options[] = {
+    {OPTIONS_FEED, 'i', "input", REPEATED, FIELD(feeds), "[NAME=]FILE",
+     "a .npz, .npy, ONNX .pb, PNG or JPEG file, or NAME=NUMBER (default: random)"},
+    {OPTIONS_RUN, 'o', "output", TEXT, FIELD(output), "FILE.npz", "write every output under its name"},
+    {OPTIONS_BENCH, 0, "runs", COUNT, FIELD(runs), "N", "time N runs (default: a second's worth)"},
+    {OPTIONS_BENCH, 0, "profile", FLAG, FIELD(profile), "", "show the time of each kernel and each op"},
+    {OPTIONS_BENCH, 0, "trace", TEXT, FIELD(trace), "FILE", "write one run as a Chrome trace"},
+    {OPTIONS_INSPECT, 0, "nodes", FLAG, FIELD(nodes), "", "list every node"},
+    {OPTIONS_JSON, 0, "json", FLAG, FIELD(json), "", "print JSON"},
+    {OPTIONS_ENGINE, 0, "backend", REPEATED, FIELD(backends), "A,B",
+     "cpu (the default), portable or a module's path, in order of preference"},
+    {OPTIONS_ENGINE, 0, "threads", COUNT, FIELD(threads), "N", "use N threads (default: all processors)"},
+    {OPTIONS_COMMON, 0, "inputs", REPEATED, FIELD(inputs), "A,B", "start the model at these values"},
+    {OPTIONS_COMMON, 0, "outputs", REPEATED, FIELD(outputs), "A,B", "end the model at these values"},
+    {OPTIONS_COMMON, 0, "shape", REPEATED, FIELD(shapes), "NAME=1x3x224x224",
+     "fix an input's shape; ? leaves a dimension open"},
+    {OPTIONS_COMMON, 0, "dim", REPEATED, FIELD(dims), "NAME=N", "fix every dimension of this name"},
+    {OPTIONS_COMMON, 'h', "help", FLAG, FIELD(help), "", "show this help"},
+};
+
+enum { FIRST_LONG_CODE = 256, MAX_COUNT = 10000000 };
+
+static bool takes(const Command *command, const Option *option) {
+    return (command->option_groups | OPTIONS_COMMON) & option->group;
+}
+
+// What getopt_long returns for the option.
+static int code_of(const Option *option) {
+    return option->letter ? option->letter : FIRST_LONG_CODE + (int)(option - options);
+}
+
+static const Option *option_with_code(int code) {
+    for (int i = 0; i < COUNT_OF(options); i++)
+        if (code_of(&options[i]) == code)
+            return &options[i];
+    return NULL;
+}
+
+// The options of one command, as getopt_long wants them.
+typedef struct Syntax {
+    const char *letters;
+    struct option long_options[COUNT_OF(options) + 1];
+    Texts names;
+} Syntax;
+
+static Syntax syntax_of(const Command *command) {
+    // "-" returns operands in order, and ":" leaves the messages to us.
+    Syntax syntax = {.letters = "-:"};
+    for (const Option *option = options; option < options + COUNT_OF(options); option++) {
+        if (!takes(command, option))
+            continue;
+        bool has_value = option->kind != FLAG;
+        if (option->letter)
+            syntax.letters = text_format("%s%c%s", syntax.letters, option->letter, has_value ? ":" : "");
+        syntax.long_options[syntax.names.count] =
+            (struct option){option->name, has_value ? required_argument : no_argument, NULL, code_of(option)};
+        texts_add(&syntax.names, text_format("--%s", option->name));
+    }
+    return syntax;
+}
+
+static int parse_count(const Option *option, const char *value) {
+    int64_t count = 0;
+    if (!text_to_integer(value, &count) || count < 1 || count > MAX_COUNT)
+        fail_usage("--%s takes a whole number from 1 to %d, not '%s'", option->name, MAX_COUNT, value);
+    return (int)count;
+}
+
+static void store(Call *call, const Option *option, const char *value) {
+    void *field = (char *)call + option->field;
+    if (option->kind != FLAG && *value == '\0')
+        fail_usage("--%s needs a value: %s", option->name, option->placeholder);
+    switch (option->kind) {
+    case FLAG:
+        *(bool *)field = true;
+        break;
+    case TEXT:
+        *(const char **)field = value;
+        break;
+    case COUNT:
+        *(int *)field = parse_count(option, value);
+        break;
+    case REPEATED:
+        texts_add(field, value);
+        break;
+    }
+}
+
+static noreturn void refuse_option(const Command *command, const Syntax *syntax, const char *word) {
+    const Option *known = option_with_code(optopt);
+    if (known && takes(command, known))
+        fail_usage("--%s takes no value", known->name);
+    const char *typed = optopt ? text_format("-%c", optopt) : texts_split(word, "=").items[0];
+    const char *hint = texts_suggest(syntax->names, typed);
+    fail_usage("%s has no option '%s'%s", command->name, typed,
+               *hint ? hint : text_format("; see 'rabbet %s --help'", command->name));
+}
+
+Call command_parse(const Command *command, int count, char **words) {
+    Syntax syntax = syntax_of(command);
+    Call call = {0};
+    Texts operands = {0};
+    for (int code; (code = getopt_long(count, words, syntax.letters, syntax.long_options, NULL)) != -1;) {
+        if (code == 1)
+            texts_add(&operands, optarg);
+        else if (code == '?')
+            refuse_option(command, &syntax, words[optind - 1]);
+        else if (code == ':')
+            store(&call, option_with_code(optopt), "");
+        else
+            store(&call, option_with_code(code), optarg);
+    }
+    for (int i = optind; i < count; i++)
+        texts_add(&operands, words[i]);
+    if (call.help)
+        return call;
+    if (operands.count == 0)
+        fail_usage("%s needs a model; see 'rabbet %s --help'", command->name, command->name);
+    if (operands.count > 1)
+        fail_usage("%s takes one model, but '%s' follows '%s'%s", command->name, operands.items[1],
+                   operands.items[0], command->option_groups & OPTIONS_FEED ? "; each input needs -i" : "");
+    call.model = operands.items[0];
+    return call;
+}
+
+void command_print_help(const Command *command) {
+    printf("%s.\n\nUsage: rabbet %s MODEL [options]\n\nOptions:\n", command->summary, command->name);
+    for (const Option *option = options; option < options + COUNT_OF(options); option++) {
+        if (!takes(command, option))
+            continue;
+        printf("  %-3s %-25s %s\n", option->letter ? text_format("-%c,", option->letter) : "",
+               text_format("--%s %s", option->name, option->placeholder), option->help);
+    }
+    printf("\nExamples:\n%s", command->examples);
+}

@@ -1,0 +1,51 @@
+// Commands and their options. A command is a file that defines a Command, and a line in main.c.
+// An option is a field of Call, and a line in command.c.
+#pragma once
+
+#include "text.h"
+
+// What the user typed after the command's name.
+typedef struct Call {
+    const char *model;
+    Texts feeds;
+    const char *output;
+    int runs; // 0 if not given, as is `threads`
+    bool profile;
+    const char *trace;
+    bool nodes;
+    bool json;
+    Texts inputs;
+    Texts outputs;
+    Texts shapes;
+    Texts dims;
+    Texts backends;
+    int threads;
+    bool help;
+} Call;
+
+// Options come in groups, so that commands can share them.
+typedef enum OptionGroup {
+    OPTIONS_FEED = 1 << 0,
+    OPTIONS_RUN = 1 << 1,
+    OPTIONS_BENCH = 1 << 2,
+    OPTIONS_INSPECT = 1 << 3,
+    OPTIONS_JSON = 1 << 4,
+    OPTIONS_ENGINE = 1 << 5,
+    OPTIONS_COMMON = 1 << 6, // every command has these
+} OptionGroup;
+
+typedef struct Command {
+    const char *name;
+    const char *summary;
+    const char *examples;
+    unsigned option_groups;
+    void (*perform)(const Call *call);
+} Command;
+
+extern const Command bench_command;
+extern const Command inspect_command;
+extern const Command run_command;
+
+// `words` begins with the command's name.
+Call command_parse(const Command *command, int count, char **words);
+void command_print_help(const Command *command);

@@ -1,0 +1,144 @@
+#include "load.h"
+
+#include "graph.h"
+
+static void print_warning(void *context, const char *message) {
+    (void)context;
+    warn("warning: %s", message);
+}
+
+static void check_option(rabbet_error *error) {
+    if (error)
+        fail_usage("%s", rabbet_error_message(error));
+}
+
+// The name may hold an =, but the value cannot.
+static void set_shape(rabbet_options *options, const char *argument) {
+    const char *separator = strrchr(argument, '=');
+    bool is_valid = separator != NULL;
+    Texts sizes = is_valid && separator[1] ? texts_split(separator + 1, "xX,") : (Texts){0};
+    int64_t *dims = allocate(sizes.count, sizeof(int64_t));
+    for (int axis = 0; axis < sizes.count; axis++) {
+        const char *size = text_equal(sizes.items[axis], "?") ? "-1" : sizes.items[axis];
+        is_valid = is_valid && text_to_integer(size, &dims[axis]) && dims[axis] >= -1;
+    }
+    if (!is_valid)
+        fail_usage("--shape takes a name and sizes, as in image=1x3x224x224, not '%s'", argument);
+    check_option(rabbet_options_set_shape(options, text_between(argument, separator), sizes.count, dims));
+}
+
+static void set_dim(rabbet_options *options, const char *argument) {
+    const char *separator = strrchr(argument, '=');
+    int64_t size = 0;
+    if (!separator || !text_to_integer(separator + 1, &size) || size < 0)
+        fail_usage("--dim takes a name and a size, as in batch=1, not '%s'", argument);
+    check_option(rabbet_options_set_dim(options, text_between(argument, separator), size));
+}
+
+static rabbet_options *create_options(const Call *call) {
+    rabbet_options *options = NULL;
+    check(rabbet_options_create(&options));
+    rabbet_options_set_warning_handler(options, print_warning, NULL);
+    rabbet_options_set_threads(options, call->threads);
+    for (int i = 0; i < call->shapes.count; i++)
+        set_shape(options, call->shapes.items[i]);
+    for (int i = 0; i < call->dims.count; i++)
+        set_dim(options, call->dims.items[i]);
+    for (int i = 0; i < call->backends.count; i++) {
+        Texts backends = texts_split(call->backends.items[i], ",");
+        for (int j = 0; j < backends.count; j++)
+            check_option(rabbet_options_add_backend(options, backends.items[j]));
+    }
+    return options;
+}
+
+// Names may hold commas, so the list's first name is all of it, or else the shortest start of it, that the
+// graph knows. Failing both, it ends at the first comma and the library reports it.
+static const char *first_name(const char *list, const rabbet_graph *graph) {
+    if (graph_find_value(graph, list))
+        return list;
+    for (const char *comma = strchr(list, ','); comma; comma = strchr(comma + 1, ','))
+        if (graph_find_value(graph, text_between(list, comma)))
+            return text_between(list, comma);
+    return text_between(list, strchrnul(list, ','));
+}
+
+static Texts split_names(Texts lists, const rabbet_graph *graph) {
+    Texts names = {0};
+    for (int i = 0; i < lists.count; i++) {
+        for (const char *rest = lists.items[i]; *(rest += strspn(rest, ", "));) {
+            const char *name = first_name(rest, graph);
+            texts_add(&names, name);
+            rest += strlen(name);
+        }
+    }
+    return names;
+}
+
+static const char *find_sole_input(Texts cut_inputs, const rabbet_graph *graph) {
+    if (cut_inputs.count > 0)
+        return cut_inputs.count == 1 ? cut_inputs.items[0] : NULL;
+    if (rabbet_graph_input_count(graph) != 1)
+        return NULL;
+    // A copy, since the name outlives this graph.
+    return text_format("%s", rabbet_value_name(rabbet_graph_input(graph, 0)));
+}
+
+// The type of an inner value that the model leaves untyped. NumPy makes float64 unless told otherwise, so
+// that says nothing of the model unless its own inputs have it.
+static rabbet_dtype suggest_dtype(const Feed *feed, const rabbet_graph *graph) {
+    if (!feed || !feed->tensor)
+        return RABBET_UNDEFINED;
+    rabbet_dtype dtype = rabbet_tensor_dtype(feed->tensor);
+    for (int i = 0; i < rabbet_graph_input_count(graph); i++)
+        if (rabbet_value_dtype(rabbet_graph_input(graph, i)) == dtype)
+            return dtype;
+    return dtype == RABBET_FLOAT64 ? RABBET_FLOAT32 : dtype;
+}
+
+static void cut_at_input(Loaded *loaded, const char *name, const rabbet_graph *graph) {
+    const Feed *feed = feeds_find(loaded->feeds, name);
+    check(rabbet_options_add_input(loaded->options, name, suggest_dtype(feed, graph)));
+    if (feed && feed->tensor && !graph_find_input(graph, name))
+        check(rabbet_options_set_shape(loaded->options, name, rabbet_tensor_rank(feed->tensor),
+                                       rabbet_tensor_dims(feed->tensor)));
+}
+
+// Reads the feeds, and adds every cut to the options. Both need the names of the whole graph.
+static void read_names(Loaded *loaded, const Call *call, const rabbet_graph *graph) {
+    Texts inputs = split_names(call->inputs, graph);
+    loaded->feeds = feeds_read(call->feeds, graph, find_sole_input(inputs, graph));
+    for (int i = 0; i < loaded->feeds.count; i++) {
+        const char *name = loaded->feeds.items[i].name;
+        if (!graph_find_input(graph, name) && !texts_contain(inputs, name)) {
+            warn("'%s' is not one of the model's inputs, so the model is cut there", name);
+            texts_add(&inputs, name);
+        }
+    }
+    for (int i = 0; i < inputs.count; i++)
+        cut_at_input(loaded, inputs.items[i], graph);
+    Texts outputs = split_names(call->outputs, graph);
+    for (int i = 0; i < outputs.count; i++)
+        check(rabbet_options_add_output(loaded->options, outputs.items[i]));
+}
+
+Loaded load_model(const Call *call) {
+    Loaded loaded = {.options = create_options(call)};
+    if (call->feeds.count + call->inputs.count + call->outputs.count > 0) {
+        // Weights are mapped and not read, so a first look at the whole model costs little.
+        rabbet_model *whole = NULL;
+        check(rabbet_model_open(call->model, NULL, &whole));
+        read_names(&loaded, call, rabbet_model_graph(whole));
+        rabbet_model_free(whole);
+    }
+    double start = clock_seconds();
+    check(rabbet_model_open(call->model, loaded.options, &loaded.model));
+    loaded.seconds = clock_seconds() - start;
+    return loaded;
+}
+
+void load_free(Loaded *loaded) {
+    feeds_free(loaded->feeds);
+    rabbet_model_free(loaded->model);
+    rabbet_options_free(loaded->options);
+}

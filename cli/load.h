@@ -1,0 +1,15 @@
+// Opening the model that a call names, cut and fixed as its options and feeds say.
+#pragma once
+
+#include "command.h"
+#include "feed.h"
+
+typedef struct Loaded {
+    rabbet_options *options;
+    rabbet_model *model;
+    Feeds feeds;
+    double seconds; // that the library took to open it
+} Loaded;
+
+Loaded load_model(const Call *call);
+void load_free(Loaded *loaded);

@@ -1,0 +1,21 @@
+// NumPy's .npz format: a zip archive with a NAME.npy for each array.
+#pragma once
+
+#include "file.h"
+
+#define NPZ_MAGIC "PK"
+
+typedef struct NamedTensor {
+    const char *name;
+    rabbet_tensor *tensor;
+} NamedTensor;
+
+typedef struct NamedTensors {
+    NamedTensor *items;
+    int count;
+} NamedTensors;
+
+// The caller frees the tensors. `path` is for messages.
+NamedTensors npz_decode(Bytes bytes, const char *path);
+// Writes the file whole or not at all. The tensors have types that NumPy has.
+void npz_write(const char *path, NamedTensors arrays);
