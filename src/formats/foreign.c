@@ -3,7 +3,8 @@
 #include <strings.h>
 
 #define LFS_SIGNATURE "version https://git-lfs"
-#define LFS_MESSAGE "this is a Git LFS pointer, not the file that it stands for; fetch that with 'git lfs pull'"
+#define LFS_MESSAGE \
+    "this is a Git LFS pointer, not the file that it stands for; fetch that with 'git lfs pull'"
 #define HTML_MESSAGE "this is an HTML page, not a model; download the file itself, not the page that shows it"
 #define PICKLE_MESSAGE "this is a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"
 #define PACKED_MESSAGE(kind) "this is " kind " archive; unpack the model first"
@@ -28,6 +29,10 @@ typedef struct Foreign {
 static const Foreign foreigners[] = {
     {4, SIGNATURE("TFL3"), "this is a TFLite model, which Rabbet cannot read yet", .is_model = true},
     {4, SIGNATURE("CIR0"), "this is a Circle model, which Rabbet cannot read yet", .is_model = true},
+    {0, SIGNATURE("\x08\x01\x12"), "this is a TensorFlow SavedModel, which Rabbet cannot read yet",
+     .is_model = true},
+    {0, SIGNATURE("\n"), "this seems to be a TensorFlow graph, which Rabbet cannot read yet",
+     .marker = "dtype", .is_model = true},
     {4, SIGNATURE("ORTM"), "this is in ONNX Runtime's own .ort format; use the .onnx file that it came from",
      .is_model = true},
     {0, SIGNATURE("GGUF"), "this is a GGUF file, which holds weights but no graph; export the model to ONNX"},
@@ -82,7 +87,8 @@ Error *foreign_explain(Bytes bytes) {
     for (int i = 0; i < COUNT_OF(foreigners); i++) {
         const Foreign *foreign = &foreigners[i];
         if (matches(foreign, bytes))
-            return error_create(foreign->is_model ? RABBET_UNSUPPORTED : RABBET_INVALID, "%s", foreign->message);
+            return error_create(foreign->is_model ? RABBET_UNSUPPORTED : RABBET_INVALID, "%s",
+                                foreign->message);
     }
     return error_invalid("this is not a model in a format that Rabbet reads (ONNX)");
 }

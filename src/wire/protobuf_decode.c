@@ -212,7 +212,8 @@ static Error *truncated(const Decoder *decoder, const Record *record) {
     if (!has_length)
         return error_invalid("the file is truncated: it ends within a field, after %zu bytes", size);
     uint64_t needed = record->whole.data - decoder->input.data + record->whole.size + record->integer;
-    return error_invalid("the file is truncated: it has %zu bytes, and needs at least %" PRIu64, size, needed);
+    return error_invalid("the file is truncated: it has %zu bytes, and needs at least %" PRIu64, size,
+                         needed);
 }
 
 static Error *decode_message(Decoder *decoder, Bytes bytes, ProtoHeader *message) {

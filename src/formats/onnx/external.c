@@ -84,8 +84,8 @@ static Error *find_data(ExternalFiles *files, const OnnxTensor *tensor, const ch
     int64_t length = 0;
     TRY(read_count(tensor, "offset", &offset));
     TRY(read_count(tensor, "length", &length));
-    REQUIRE(length == 0 || (size_t)length == size, "the length is %" PRId64 ", but the tensor needs %zu bytes",
-            length, size);
+    REQUIRE(length == 0 || (size_t)length == size,
+            "the length is %" PRId64 ", but the tensor needs %zu bytes", length, size);
     Bytes *file = NULL;
     TRY(map_location(files, location, &file));
     REQUIRE(size <= file->size && (size_t)offset <= file->size - size,

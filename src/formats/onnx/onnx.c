@@ -8,8 +8,11 @@ enum { IR_VERSION_TAG = 0x08, TELLING_FIELD_COUNT = 3 };
 // ONNX has no signature, but writers begin with ir_version, and other files seldom fit the schema for long.
 static bool recognizes(Bytes bytes) {
     ProtoGlance glance = proto_glance(&onnx_model_schema, bytes);
-    return glance.known_fields >= TELLING_FIELD_COUNT ||
-           (glance.known_fields > 0 && !glance.has_misfit && bytes.data[0] == IR_VERSION_TAG);
+    if (glance.known_fields >= TELLING_FIELD_COUNT)
+        return true;
+    // A TensorFlow SavedModel begins as if with version 1.
+    return !glance.has_misfit && bytes.size > 0 && bytes.data[0] == IR_VERSION_TAG &&
+           (bytes.size == 1 || bytes.data[1] != 1);
 }
 
 const Format onnx_format = {

@@ -6,7 +6,9 @@ static const ProtoSchema graph_schema;
 
 static const char *const data_locations[] = {"DEFAULT", "EXTERNAL", NULL};
 
-static const char *const attribute_types[] = {"UNDEFINED", "FLOAT", "INT", "STRING", "TENSOR", "GRAPH", "FLOATS", "INTS", "STRINGS", "TENSORS", "GRAPHS", "SPARSE_TENSOR", "SPARSE_TENSORS", "TYPE_PROTO", "TYPE_PROTOS", NULL};
+static const char *const attribute_types[] = {
+    "UNDEFINED", "FLOAT",   "INT",    "STRING",        "TENSOR",         "GRAPH",      "FLOATS",      "INTS",
+    "STRINGS",   "TENSORS", "GRAPHS", "SPARSE_TENSOR", "SPARSE_TENSORS", "TYPE_PROTO", "TYPE_PROTOS", NULL};
 
 static const ProtoField entry_fields[] = {
     PROTO_FIELD(OnnxEntry, key, 1, SINGLE, TEXT),
@@ -43,14 +45,16 @@ static const ProtoField sparse_tensor_fields[] = {
     PROTO_FIELD(OnnxSparseTensor, indices, 2, SINGLE, MESSAGE, &onnx_tensor_schema),
     PROTO_FIELD(OnnxSparseTensor, dims, 3, REPEATED, INT),
 };
-static const ProtoSchema sparse_tensor_schema = PROTO_SCHEMA("SparseTensorProto", OnnxSparseTensor, sparse_tensor_fields);
+static const ProtoSchema sparse_tensor_schema =
+    PROTO_SCHEMA("SparseTensorProto", OnnxSparseTensor, sparse_tensor_fields);
 
 static const ProtoField dimension_fields[] = {
     PROTO_FIELD(OnnxDimension, dim_value, 1, SINGLE, INT),
     PROTO_FIELD(OnnxDimension, dim_param, 2, SINGLE, TEXT),
     PROTO_FIELD(OnnxDimension, denotation, 3, SINGLE, BYTES),
 };
-static const ProtoSchema dimension_schema = PROTO_SCHEMA("TensorShapeProto.Dimension", OnnxDimension, dimension_fields);
+static const ProtoSchema dimension_schema =
+    PROTO_SCHEMA("TensorShapeProto.Dimension", OnnxDimension, dimension_fields);
 
 static const ProtoField shape_fields[] = {
     PROTO_FIELD(OnnxShape, dim, 1, REPEATED, MESSAGE, &dimension_schema),
@@ -61,12 +65,14 @@ static const ProtoField tensor_type_fields[] = {
     PROTO_FIELD(OnnxTensorType, elem_type, 1, SINGLE, INT),
     PROTO_FIELD(OnnxTensorType, shape, 2, SINGLE, MESSAGE, &shape_schema),
 };
-static const ProtoSchema tensor_type_schema = PROTO_SCHEMA("TypeProto.Tensor", OnnxTensorType, tensor_type_fields);
+static const ProtoSchema tensor_type_schema =
+    PROTO_SCHEMA("TypeProto.Tensor", OnnxTensorType, tensor_type_fields);
 
 static const ProtoField list_type_fields[] = {
     PROTO_FIELD(OnnxListType, elem_type, 1, SINGLE, MESSAGE, &type_schema),
 };
-static const ProtoSchema list_type_schema = PROTO_SCHEMA("TypeProto.Sequence", OnnxListType, list_type_fields);
+static const ProtoSchema list_type_schema =
+    PROTO_SCHEMA("TypeProto.Sequence", OnnxListType, list_type_fields);
 
 static const ProtoField map_type_fields[] = {
     PROTO_FIELD(OnnxMapType, key_type, 1, SINGLE, INT),
@@ -131,7 +137,8 @@ static const ProtoField annotation_fields[] = {
     PROTO_FIELD(OnnxAnnotation, tensor_name, 1, SINGLE, TEXT),
     PROTO_FIELD(OnnxAnnotation, quant_parameter_tensor_names, 2, REPEATED, MESSAGE, &entry_schema),
 };
-static const ProtoSchema annotation_schema = PROTO_SCHEMA("TensorAnnotation", OnnxAnnotation, annotation_fields);
+static const ProtoSchema annotation_schema =
+    PROTO_SCHEMA("TensorAnnotation", OnnxAnnotation, annotation_fields);
 
 static const ProtoField graph_fields[] = {
     PROTO_FIELD(OnnxGraph, node, 1, REPEATED, MESSAGE, &node_schema),

@@ -32,7 +32,8 @@ static Error *unpack_integers(Arena *arena, Bytes packed, Tensor *tensor) {
     } else {
         error = error_invalid("there should be %zu numbers, but there are fewer", count);
     }
-    return error_context(error, "the data of %s %s", dtype_name(tensor->dtype), shape_text(&tensor->shape).text);
+    return error_context(error, "the data of %s %s", dtype_name(tensor->dtype),
+                         shape_text(&tensor->shape).text);
 }
 
 static Error *read_typed_field(TensorSource *source, const OnnxTensor *proto, Tensor *tensor) {
@@ -104,7 +105,8 @@ Error *onnx_read_tensor(Arena *arena, Bytes bytes, Tensor *out_tensor) {
 // ---- Sparse tensors ----
 
 // An index is one number, or a number for each axis.
-static Error *sparse_position(const Tensor *indices, int64_t entry, const Shape *dense, int64_t *out_position) {
+static Error *sparse_position(const Tensor *indices, int64_t entry, const Shape *dense,
+                              int64_t *out_position) {
     Shape space = indices->shape.rank == 1 ? SHAPE(shape_count(dense)) : *dense;
     *out_position = 0;
     for (int axis = 0; axis < space.rank; axis++) {
@@ -118,7 +120,8 @@ static Error *sparse_position(const Tensor *indices, int64_t entry, const Shape 
 
 static Error *scatter_values(const Tensor *values, const Tensor *indices, const Tensor *dense) {
     int64_t count = tensor_count(values);
-    REQUIRE(dtype_in(indices->dtype, DTYPES_SIGNED), "sparse indices cannot be %s", dtype_name(indices->dtype));
+    REQUIRE(dtype_in(indices->dtype, DTYPES_SIGNED), "sparse indices cannot be %s",
+            dtype_name(indices->dtype));
     REQUIRE(shape_same(&indices->shape, &SHAPE(count)) ||
                 shape_same(&indices->shape, &SHAPE(count, dense->shape.rank)),
             "%" PRId64 " sparse values cannot have indices of shape %s", count,

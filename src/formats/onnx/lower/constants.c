@@ -27,10 +27,8 @@ static Error *lower_constant(Lowering *lowering) {
 }
 
 static const LoweringRule rules[] = {
-    {"Constant", 1, NEWEST, lower_constant},
-    {"ConstantOfShape", 1, NEWEST, lower_as_is},
-    {"Range", 1, NEWEST, lower_as_is},
-    {"Shape", 1, NEWEST, lower_as_is},
+    {"Constant", 1, NEWEST, lower_constant}, {"ConstantOfShape", 1, NEWEST, lower_as_is},
+    {"Range", 1, NEWEST, lower_as_is},       {"Shape", 1, NEWEST, lower_as_is},
     {"Size", 1, NEWEST, lower_as_is},
 };
 

@@ -99,7 +99,8 @@ const char *lowering_take_string(Lowering *lowering, const char *name, const cha
 void lowering_move_to_input(Lowering *lowering, const char *name, int slot) {
     const Attribute *list = lowering_take(lowering, name, ATTRIBUTE_INTS);
     if (list)
-        lowering_set_input(lowering, slot, build_ints(lowering->builder, (Ints){list->integers, list->count}));
+        lowering_set_input(lowering, slot,
+                           build_ints(lowering->builder, (Ints){list->integers, list->count}));
 }
 
 void lowering_move_float_to_input(Lowering *lowering, const char *name, int slot) {

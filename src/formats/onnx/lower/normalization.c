@@ -17,7 +17,8 @@ static Error *lower_old_batch_norm(Lowering *lowering) {
     const Node *node = lowering->node;
     bool is_test = lowering_take_int(lowering, "is_test", 0);
     bool is_training = !is_test && node->output_count > 1 && node->outputs[1];
-    bool is_spatial = lowering_take_int(lowering, "spatial", 1) || value_rank(lowering_input(lowering, 1)) == 1;
+    bool is_spatial =
+        lowering_take_int(lowering, "spatial", 1) || value_rank(lowering_input(lowering, 1)) == 1;
     if (is_training && (!is_spatial || lowering->output_count > 3))
         return error_unsupported("this form of training is not supported");
     if (!is_spatial)
@@ -58,7 +59,8 @@ static Error *lower_flattening_softmax(Lowering *lowering) {
         lowering_set(lowering, axis);
         return lower_as_is(lowering);
     }
-    Value *rows = build(builder, lowering->node->op_name, build_with(builder, "Flatten", ATTRIBUTES(axis), x));
+    Value *rows =
+        build(builder, lowering->node->op_name, build_with(builder, "Flatten", ATTRIBUTES(axis), x));
     Value *shape = build(builder, "Shape", x);
     return lower_to(lowering,
                     build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), rows, shape));
