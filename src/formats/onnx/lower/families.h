@@ -3,15 +3,17 @@
 
 #include "formats/onnx/lower/lowering.h"
 
-#define LOWERING_FAMILIES(X)   \
-    X(arithmetic_lowerings)    \
-    X(constant_lowerings)      \
-    X(linear_lowerings)        \
-    X(movement_lowerings)      \
-    X(normalization_lowerings) \
-    X(reduction_lowerings)     \
-    X(resize_lowerings)        \
-    X(unary_lowerings)
+#define LOWERING_FAMILIES(FAMILY)   \
+    FAMILY(arithmetic_lowerings)    \
+    FAMILY(constant_lowerings)      \
+    FAMILY(linear_lowerings)        \
+    FAMILY(movement_lowerings)      \
+    FAMILY(normalization_lowerings) \
+    FAMILY(reduction_lowerings)     \
+    FAMILY(resize_lowerings)        \
+    FAMILY(unary_lowerings)         \
+    /* The list is in alphabetical order. */
 
 #define DECLARE_LOWERING_FAMILY(name) extern const LoweringFamily name;
 LOWERING_FAMILIES(DECLARE_LOWERING_FAMILY)
+#undef DECLARE_LOWERING_FAMILY

@@ -13,17 +13,14 @@ static Error *lower_batch_norm_by_element(Lowering *lowering) {
 }
 
 // Before opset 14, asking for the statistics is what meant training.
-static Error *lower_old_batch_norm(Lowering *lowering) {
+static Error *lower_batch_norm(Lowering *lowering) {
     const Node *node = lowering->node;
     bool is_test = lowering_take_int(lowering, "is_test", 0);
-    bool is_training = !is_test && node->output_count > 1 && node->outputs[1];
-    bool is_spatial =
-        lowering_take_int(lowering, "spatial", 1) || value_rank(lowering_input(lowering, 1)) == 1;
-    if (is_training && (!is_spatial || lowering->output_count > 3))
-        return error_unsupported("this form of training is not supported");
-    if (!is_spatial)
+    bool gives_statistics = !is_test && node->output_count > 1 && node->outputs[1];
+    if (lowering_take_int(lowering, "training_mode", gives_statistics))
+        return error_unsupported("training mode is not supported; export the model for inference");
+    if (!lowering_take_int(lowering, "spatial", 1) && value_rank(lowering_input(lowering, 1)) != 1)
         return lower_batch_norm_by_element(lowering);
-    lowering_set(lowering, int_attribute("training_mode", is_training));
     return lower_as_is(lowering);
 }
 
@@ -67,8 +64,7 @@ static Error *lower_flattening_softmax(Lowering *lowering) {
 }
 
 static const LoweringRule rules[] = {
-    {"BatchNormalization", 1, 13, lower_old_batch_norm},
-    {"BatchNormalization", 14, NEWEST, lower_as_is},
+    {"BatchNormalization", 1, NEWEST, lower_batch_norm},
     {"GroupNormalization", 1, 20, lower_group_norm_by_group},
     {"GroupNormalization", 21, NEWEST, lower_as_is},
     {"InstanceNormalization", 1, NEWEST, lower_as_is},
