@@ -5,7 +5,7 @@ import onnx
 import pytest
 from binding import Program, RabbetError
 from onnx.helper import make_node
-from oracle import check_model, check_op, constant, floats, make_model
+from oracle import check_model, check_op, constant, floats, make_model, op_model
 
 IMAGE = floats(2, 4, 5, 6)
 CHANNELS = np.float32([0.5, 1, 2, 3])
@@ -13,11 +13,9 @@ BY_CHANNEL = CHANNELS.reshape(4, 1, 1)
 NOTHING = np.float32([])
 
 
-def run_op(op, *inputs, opset, **attributes):
-    """For the forms that ONNX Runtime does not run."""
-    feeds = {f"x{slot}": array for slot, array in enumerate(inputs)}
-    model = make_model([make_node(op, feeds, ["y"], **attributes)], feeds, ["y"], opset=opset)
-    return Program(model).run(feeds)["y"]
+def assert_refused(mention, op, *inputs, **keywords):
+    with pytest.raises(RabbetError, match=rf"node 'y0' \({op}\): .*{mention}"):
+        Program(op_model(op, *inputs, **keywords)[0])
 
 
 def versions(op):
@@ -51,8 +49,7 @@ def test_dropout():
     check_op("Dropout", IMAGE, opset=13, outputs=2)
     check_op("Dropout", IMAGE, constant(np.array(0.5, "f")), constant(np.array(False)), opset=13, outputs=2)
     check_op("Dropout", IMAGE, constant(np.array(0, "f")), constant(np.array(True)), opset=13, outputs=2)
-    with pytest.raises(RabbetError, match="training"):
-        run_op("Dropout", IMAGE, np.array(0.5, "f"), np.array(True), opset=13)
+    assert_refused("training", "Dropout", IMAGE, np.array(0.5, "f"), np.array(True), opset=13)
 
 
 def test_cast_like():
@@ -119,6 +116,7 @@ def test_batch_normalization():
     check_op("BatchNormalization", IMAGE, *[constant(CHANNELS)] * 4, opset=7, spatial=1, epsilon=0.1)
     statistics = [constant(np.abs(IMAGE[0]) + shift) for shift in range(4)]
     check_op("BatchNormalization", IMAGE, *statistics, opset=7, spatial=0, epsilon=0.1)
+    assert_refused("training", "BatchNormalization", IMAGE, *[CHANNELS] * 4, opset=9, outputs=5)
 
 
 def test_group_normalization_by_group():
@@ -126,8 +124,7 @@ def test_group_normalization_by_group():
     groups = IMAGE.reshape(2, 2, -1)
     normal = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
     expected = (normal * scale[:, None] + bias[:, None]).reshape(IMAGE.shape)
-    got = run_op("GroupNormalization", IMAGE, scale, bias, opset=18, num_groups=2)
-    np.testing.assert_allclose(got, expected, atol=1e-5)
+    check_op("GroupNormalization", IMAGE, scale, bias, opset=18, num_groups=2, expected=expected)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
@@ -148,8 +145,10 @@ def test_resize_with_empty_inputs(mapping):
 
 
 def test_opset_6():
+    """ONNX Runtime runs few of these forms."""
+
     def check(expected, op, *inputs, **attributes):
-        np.testing.assert_allclose(run_op(op, *inputs, opset=6, **attributes), expected, atol=1e-5)
+        check_op(op, *inputs, opset=6, expected=expected, **attributes)
 
     check(IMAGE + BY_CHANNEL, "Add", IMAGE, CHANNELS, broadcast=1, axis=1)
     check(IMAGE * IMAGE[0, 0], "Mul", IMAGE, IMAGE[0, 0], broadcast=1)
@@ -175,5 +174,4 @@ def test_opset_6():
     ],
 )
 def test_errors_name_the_node(op, inputs, attributes, mention):
-    with pytest.raises(RabbetError, match=rf"node 'y' \({op}\): .*{mention}"):
-        run_op(op, *inputs, opset=6, **attributes)
+    assert_refused(mention, op, *inputs, opset=6, **attributes)
