@@ -8,6 +8,25 @@ typedef bool (*Rule)(Node *node);
 // Works on one graph, without its regions, and says whether it changed anything.
 typedef bool (*GraphRule)(Graph *graph, const PassOptions *options);
 
+bool absorb_heads(Node *node);
+bool cut_before_transposing(Node *node);
+bool fold_affine(Node *node);
 bool fold_constants(Node *node);
-bool remove_dead_code(Graph *graph, const PassOptions *options);
+bool fold_padding(Node *node);
+bool recognize_activation(Node *node);
+bool recognize_attention(Node *node);
+bool recognize_normalization(Node *node);
+bool remove_no_op(Node *node);
+bool simplify_regions(Node *node);
+bool simplify_transposes(Node *node);
+bool simplify_views(Node *node);
+bool transpose_as_reshape(Node *node);
+bool transpose_into_gemm(Node *node);
+bool transpose_quantized(Node *node);
+
 bool merge_common_subexpressions(Graph *graph, const PassOptions *options);
+bool recognize_global_pooling(Graph *graph, const PassOptions *options);
+bool remove_dead_code(Graph *graph, const PassOptions *options);
+bool set_layout(Graph *graph, const PassOptions *options);
+bool sink_transposes(Graph *graph, const PassOptions *options);
+bool sink_transposes_locally(Graph *graph, const PassOptions *options);

@@ -10,18 +10,47 @@ enum {
     COLLECT_AFTER_BYTES = 2 << 20,
 };
 
+// Patterns are recognized in the model's own layout. Then the layout is set, and what that leaves is tidied.
+typedef enum Stage {
+    EARLY = 1 << 0,
+    LAYOUT = 1 << 1,
+    LATE = 1 << 2,
+    ALWAYS = EARLY | LAYOUT | LATE,
+} Stage;
+
 typedef struct Pass {
     const char *name;
     const char *summary;
+    unsigned stages;
     Rule rule;
     GraphRule graph_rule;
 } Pass;
 
+// clang-format off
 static const Pass passes[] = {
-    {"dead-code", "Remove the nodes that no output depends on", .graph_rule = remove_dead_code},
-    {"fold", "Compute what depends only on constants and known shapes", .rule = fold_constants},
-    {"merge", "Compute equal subexpressions once", .graph_rule = merge_common_subexpressions},
+    {"dead-code", "Remove the nodes that no output depends on", ALWAYS, .graph_rule = remove_dead_code},
+    {"layout", "Put channels first or last", LAYOUT, .graph_rule = set_layout},
+    {"gemm", "Let Gemm transpose its operands", EARLY | LATE, transpose_into_gemm},
+    {"fold", "Compute what depends only on constants and known shapes", ALWAYS, fold_constants},
+    {"regions", "Pass constants into If and Loop, and open constant Ifs", EARLY, simplify_regions},
+    {"no-ops", "Remove the nodes that give back their input", ALWAYS, remove_no_op},
+    {"views", "Merge Reshapes and give them constant targets", ALWAYS, simplify_views},
+    {"transposes", "Merge Transposes, across Reshapes too", ALWAYS, simplify_transposes},
+    {"merge", "Compute equal subexpressions once", ALWAYS, .graph_rule = merge_common_subexpressions},
+    {"activations", "Recognize Gelu, Swish, Mish, Clip and the hard forms", EARLY, recognize_activation},
+    {"normalizations", "Recognize layer, RMS and group normalization", EARLY | LATE, recognize_normalization},
+    {"cuts", "Split and slice before transposing", EARLY, cut_before_transposing},
+    {"attention", "Recognize scaled dot-product attention", EARLY, recognize_attention},
+    {"heads", "Let Attention split, join and share its heads", EARLY | LAYOUT, absorb_heads},
+    {"affine", "Fold batch normalization, scales and shifts into weights", EARLY | LATE, fold_affine},
+    {"sink", "Move Transposes to where they cancel", LAYOUT, .graph_rule = sink_transposes},
+    {"sink-locally", "Move Transposes past elementwise ops", LAYOUT, .graph_rule = sink_transposes_locally},
+    {"quantized", "Move Transposes out of quantized groups", LATE, transpose_quantized},
+    {"padding", "Let Conv add the zeros of a Pad", LATE, fold_padding},
+    {"pooling", "Recognize global average pooling", LATE, .graph_rule = recognize_global_pooling},
+    {"unit-axes", "Reshape where a Transpose moves only axes of size 1", LATE, transpose_as_reshape},
 };
+// clang-format on
 
 typedef struct Optimizer {
     const PassOptions *options;
@@ -85,19 +114,29 @@ static Error *run_pass(Optimizer *optimizer, const Pass *pass, Graph *root) {
     return NULL;
 }
 
-static Error *run_until_settled(Optimizer *optimizer, Graph *root) {
+static Error *run_until_settled(Optimizer *optimizer, Stage stage, Graph *root) {
     optimizer->has_changed = true;
     for (int round = 0; round < MAX_ROUNDS && optimizer->has_changed; round++) {
         optimizer->has_changed = false;
-        for (int i = 0; i < COUNT_OF(passes); i++)
-            TRY(run_pass(optimizer, &passes[i], root));
+        for (int i = 0; i < COUNT_OF(passes); i++) {
+            if (passes[i].stages & stage)
+                TRY(run_pass(optimizer, &passes[i], root));
+        }
     }
     return NULL;
 }
 
+static Error *run_stages(Optimizer *optimizer, Graph *root) {
+    TRY(run_until_settled(optimizer, EARLY, root));
+    TRY(run_until_settled(optimizer, LAYOUT, root));
+    TRY(run_until_settled(optimizer, LATE, root));
+    // If the rounds ran out, the last of them may have left something behind.
+    return optimizer->has_changed ? run_pass(optimizer, &passes[0], root) : NULL;
+}
+
 Error *passes_optimize(Graph *graph, const PassOptions *options) {
     Optimizer optimizer = {.options = options, .scratch = arena_child(graph->arena)};
-    Error *error = run_until_settled(&optimizer, graph);
+    Error *error = run_stages(&optimizer, graph);
     arena_destroy(optimizer.scratch);
     return error;
 }

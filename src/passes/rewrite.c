@@ -5,6 +5,23 @@ enum {
     MAX_SOURCES = 128
 };
 
+Value *build_variant(Builder *builder, const Node *node, AttributeList changes, ValueList first_inputs) {
+    Arena *scratch = arena_child(node->graph->arena);
+    int input_count = MAX(node->input_count, first_inputs.count);
+    Value **inputs = ARENA_ARRAY(scratch, Value *, input_count);
+    for (int slot = 0; slot < input_count; slot++)
+        inputs[slot] = slot < first_inputs.count ? first_inputs.items[slot] : node->inputs[slot];
+    // Of two attributes with one name, the builder takes the first.
+    int count = changes.count + node->attributes.count;
+    Attribute *attributes = ARENA_ARRAY(scratch, Attribute, count);
+    for (int i = 0; i < count; i++)
+        attributes[i] = i < changes.count ? changes.items[i] : node->attributes.items[i - changes.count];
+    Value *output =
+        build_value(builder, node->op_name, (AttributeList){attributes, count}, (ValueList){inputs, input_count});
+    arena_destroy(scratch);
+    return output;
+}
+
 bool node_is_read(const Node *node) {
     for (int port = 0; port < node->output_count; port++) {
         if (node->outputs[port]->uses)

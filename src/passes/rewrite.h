@@ -17,4 +17,7 @@ bool rewrite_as(Builder *builder, Node *node, Value *replacement);
 // For one that is to be replaced by a value that exists already.
 bool rewrite_as_existing(Node *node, Value *replacement);
 
+// Builds a node like this one, but with these attributes and these first inputs. It has one output.
+Value *build_variant(Builder *builder, const Node *node, AttributeList changes, ValueList first_inputs);
+
 bool node_is_read(const Node *node);

@@ -1,0 +1,74 @@
+// Lets Attention do the moving and repeating of heads that models spell out around it.
+#include "passes/match.h"
+#include "passes/pass.h"
+#include "passes/permutation.h"
+#include "passes/rewrite.h"
+
+enum { BATCH, HEAD, TOKEN, FEATURE };
+
+static bool has_plain_heads(const Node *node) {
+    if (!node_is(node, "Attention") || node->output_count > 1 || node->input_count > 4)
+        return false;
+    for (int slot = 0; slot < 3; slot++) {
+        const Shape *shape = value_shape(node->inputs[slot]);
+        if (shape->rank != 4 || shape->dims[HEAD] < 1 || shape->dims[FEATURE] < 1)
+            return false;
+    }
+    return true;
+}
+
+// For grouped queries, each head of the keys or values is repeated by Unsqueeze, Expand and Reshape.
+static Value *match_repeated_heads(const Value *value) {
+    const Value *expanded = operand_of(value, "Reshape");
+    const Value *spread = operand_of(expanded, "Expand");
+    Value *x = spread && spread->producer && op_has(spread->producer->op, OP_VIEW) ? spread->producer->inputs[0] : NULL;
+    if (!x || value_rank(x) != 4)
+        return NULL;
+    const Dim *dims = value_shape(x)->dims;
+    Dim times = shape_dim(value_shape(expanded), 2);
+    bool repeats =
+        shape_same(value_shape(spread), &SHAPE(dims[BATCH], dims[HEAD], 1, dims[TOKEN], dims[FEATURE])) &&
+        shape_same(value_shape(expanded), &SHAPE(dims[BATCH], dims[HEAD], times, dims[TOKEN], dims[FEATURE])) &&
+        shape_same(value_shape(value), &SHAPE(dims[BATCH], dim_multiply(dims[HEAD], times), dims[TOKEN], dims[FEATURE]));
+    return repeats ? x : NULL;
+}
+
+static bool share_heads(Node *node) {
+    Value *k = match_repeated_heads(node->inputs[1]);
+    Value *v = match_repeated_heads(node->inputs[2]);
+    if (!k || !v || !dim_same(value_shape(k)->dims[HEAD], value_shape(v)->dims[HEAD]))
+        return false;
+    Builder builder = builder_before(node);
+    AttributeList changes = ATTRIBUTES(int_attribute("kv_num_heads", value_shape(k)->dims[HEAD]));
+    if (!node_int(node, "kv_num_heads"))
+        changes = NO_ATTRIBUTES;
+    return rewrite_as(&builder, node, build_variant(&builder, node, changes, VALUES(node->inputs[0], k, v)));
+}
+
+// The 3-D form has heads after tokens. It is taken where every operand is transposed from that order.
+static bool merge_heads(Node *node) {
+    Permutation swap = PERMUTATION(BATCH, TOKEN, HEAD, FEATURE);
+    Value *operands[3];
+    for (int slot = 0; slot < 3; slot++) {
+        Permutation order;
+        operands[slot] = match_transpose(node->inputs[slot], &order);
+        if (!operands[slot] || !permutation_equal(&order, &swap))
+            return false;
+    }
+    Builder builder = builder_before(node);
+    for (int slot = 0; slot < 3; slot++) {
+        const Dim *dims = value_shape(node->inputs[slot])->dims;
+        Value *target = build_ints(&builder, INTS(0, 0, dim_multiply(dims[HEAD], dims[FEATURE])));
+        operands[slot] = build(&builder, "Reshape", operands[slot], target);
+    }
+    Dim heads = value_shape(node->inputs[0])->dims[HEAD];
+    const Dim *values = value_shape(node->inputs[2])->dims;
+    AttributeList changes = ATTRIBUTES(int_attribute("q_num_heads", heads), int_attribute("kv_num_heads", values[HEAD]));
+    Value *y = build_variant(&builder, node, changes, (ValueList){operands, 3});
+    y = build(&builder, "Reshape", y, build_ints(&builder, INTS(0, 0, heads, values[FEATURE])));
+    return rewrite_as(&builder, node, build_transposed(&builder, y, &swap));
+}
+
+bool absorb_heads(Node *node) {
+    return has_plain_heads(node) && (share_heads(node) || merge_heads(node));
+}
