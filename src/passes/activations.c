@@ -81,7 +81,8 @@ typedef struct Line {
 // Looks through arithmetic with numbers, as far as `stop` or a value that others read too.
 static Line match_line(Value *value, const Value *stop) {
     Line line = {value, 1, 0};
-    for (int depth = 0; depth < MAX_DEPTH && line.x != stop && (depth == 0 || is_read_once(line.x)); depth++) {
+    for (int depth = 0; depth < MAX_DEPTH && line.x != stop && (depth == 0 || is_read_once(line.x));
+         depth++) {
         double number = 0;
         Value *scaled = match_scaled(line.x, &number);
         Value *shifted = scaled ? NULL : match_with_scalar(line.x, "Add", &number);
@@ -109,7 +110,8 @@ static bool match_hard_sigmoid(Line gate, const Value *stop, Line *out_line) {
         !match_scalar(node_input(node, 2), &high) || low != 0 || high <= 0 || gate.offset != 0 ||
         !is_close(gate.scale * high, 1, dtype))
         return false;
-    Line inner = is_read_once(node->inputs[0]) ? match_line(node->inputs[0], stop) : (Line){node->inputs[0], 1, 0};
+    Line inner =
+        is_read_once(node->inputs[0]) ? match_line(node->inputs[0], stop) : (Line){node->inputs[0], 1, 0};
     *out_line = (Line){inner.x, inner.scale * gate.scale, inner.offset * gate.scale};
     return true;
 }

@@ -1,4 +1,5 @@
-// Folds y * scale + shift, with constants for each channel, into the weights and bias of the layer that gives y.
+// Folds y * scale + shift, with constants for each channel, into the weights and bias of the layer that gives
+// y.
 #include <math.h>
 
 #include "graph/constant.h"
@@ -32,9 +33,9 @@ static int channel_axis_of(const Node *node) {
 }
 
 static bool find_blocks(Layer *layer) {
-    static const char *const normalizations[] = {"BatchNormalization", "GroupNormalization",
+    static const char *const normalizations[] = {"BatchNormalization",    "GroupNormalization",
                                                  "InstanceNormalization", "LayerNormalization",
-                                                 "RMSNormalization", NULL};
+                                                 "RMSNormalization",      NULL};
     const Node *node = layer->node;
     const Tensor *weights = &node->inputs[1]->tensor;
     int64_t channels = layer->channels;
@@ -80,7 +81,8 @@ static bool match_layer(const Value *value, Layer *out_layer) {
         !dtype_is_float(value->tensor.dtype) || value_rank(node->outputs[0]) < 1)
         return false;
     *out_layer = (Layer){node, bias, channel_axis_of(node)};
-    int64_t channels = out_layer->channels = shape_dim(value_shape(node->outputs[0]), out_layer->channel_axis);
+    int64_t channels = out_layer->channels =
+        shape_dim(value_shape(node->outputs[0]), out_layer->channel_axis);
     int rank = value_rank(node->outputs[0]);
     return channels > 0 && channels <= tensor_count(&node->inputs[1]->tensor) && find_blocks(out_layer) &&
            (!bias || is_per_channel(bias, rank, rank - 1, channels));
@@ -99,8 +101,10 @@ static bool read_batch_normalization(const Node *node, const Layer *layer, Affin
     }
     double epsilon = node_float(node, "epsilon");
     for (int64_t i = 0; i < layer->channels; i++) {
-        affine.scales[i] = channel_value(node->inputs[1], i) / sqrt(channel_value(node->inputs[4], i) + epsilon);
-        affine.shifts[i] = channel_value(node->inputs[2], i) - channel_value(node->inputs[3], i) * affine.scales[i];
+        affine.scales[i] =
+            channel_value(node->inputs[1], i) / sqrt(channel_value(node->inputs[4], i) + epsilon);
+        affine.shifts[i] =
+            channel_value(node->inputs[2], i) - channel_value(node->inputs[3], i) * affine.scales[i];
     }
     return true;
 }
@@ -177,7 +181,8 @@ static bool fold_into(Node *node, const Layer *layer, Affine affine) {
     for (int64_t i = 0; i < layer->channels && layer->bias; i++)
         affine.shifts[i] += beta * channel_value(layer->bias, i) * affine.scales[i];
     DType dtype = layer->node->inputs[1]->tensor.dtype;
-    Value *bias = has_bias ? finite_constant(node->graph, dtype, SHAPE(layer->channels), affine.shifts) : NULL;
+    Value *bias =
+        has_bias ? finite_constant(node->graph, dtype, SHAPE(layer->channels), affine.shifts) : NULL;
     if (has_bias && !bias)
         return false;
     Builder builder = {.graph = node->graph, .before = node};
@@ -197,7 +202,8 @@ bool fold_affine(Node *node) {
     if (!value_is_constant(node->inputs[1 - slot]) || !match_layer(node->inputs[slot], &layer))
         return false;
     Arena *scratch = arena_child(node->graph->arena);
-    Affine affine = {ARENA_ARRAY(scratch, double, layer.channels), ARENA_ARRAY(scratch, double, layer.channels)};
+    Affine affine = {ARENA_ARRAY(scratch, double, layer.channels),
+                     ARENA_ARRAY(scratch, double, layer.channels)};
     bool is_affine = is_arithmetic ? read_arithmetic(node, slot, &layer, affine)
                                    : read_batch_normalization(node, &layer, affine);
     bool is_folded = is_affine && fold_into(node, &layer, affine);

@@ -68,7 +68,8 @@ static bool match_scores(const Value *scores, int depth, Pattern *pattern) {
     }
     for (int slot = 0; slot < node->input_count && op_has(node->op, OP_ELEMENTWISE); slot++) {
         pattern->steps[depth] = (Step){node, slot};
-        if (node->inputs[slot] && is_masking(node, slot) && match_scores(node->inputs[slot], depth + 1, pattern))
+        if (node->inputs[slot] && is_masking(node, slot) &&
+            match_scores(node->inputs[slot], depth + 1, pattern))
             return true;
     }
     return false;
@@ -79,7 +80,8 @@ static const Value *match_nan_to_zero(const Value *value) {
     const Node *where = produced_by(value, "Where");
     double fill = 1;
     if (!where || operand_of(where->inputs[0], "IsNaN") != where->inputs[2] ||
-        !match_scalar(where->inputs[1], &fill) || fill != 0 || !fits_scores(where->inputs[1], where->inputs[2]))
+        !match_scalar(where->inputs[1], &fill) || fill != 0 ||
+        !fits_scores(where->inputs[1], where->inputs[2]))
         return NULL;
     return where->inputs[2];
 }
@@ -177,14 +179,16 @@ static Value *zero_hidden_rows(Builder *builder, Value *output, Value *mask) {
     if (value_rank(mask) > 0)
         highest = build(builder, "ReduceMax", mask, build_ints(builder, INTS(-1)));
     Value *is_hidden = build(builder, "Equal", highest, build_scalar(builder, dtype, -INFINITY));
-    if (value_is_constant(is_hidden) && !memchr(is_hidden->tensor.data, true, tensor_bytes(&is_hidden->tensor)))
+    if (value_is_constant(is_hidden) &&
+        !memchr(is_hidden->tensor.data, true, tensor_bytes(&is_hidden->tensor)))
         return output;
     return build(builder, "Where", is_hidden, build_scalar(builder, dtype, 0), output);
 }
 
 bool recognize_attention(Node *node) {
     Pattern pattern;
-    if (!node_is(node, "MatMul") || !is_narrow_float(node->outputs[0]) || !match_weights(node->inputs[0], &pattern))
+    if (!node_is(node, "MatMul") || !is_narrow_float(node->outputs[0]) ||
+        !match_weights(node->inputs[0], &pattern))
         return false;
     double scale = 1;
     Value *q = without_scale(pattern.product->inputs[0], &scale);
@@ -208,6 +212,7 @@ bool recognize_attention(Node *node) {
         for_heads = build(&builder, "Unsqueeze", mask, build_ints(&builder, INTS(1)));
     Attribute attributes[] = {float_attribute("scale", (float)scale), int_attribute("q_num_heads", 1),
                               int_attribute("kv_num_heads", 1)};
-    Value *y = build_with(&builder, "Attention", ((AttributeList){attributes, rank == 3 ? 3 : 1}), q, k, v, for_heads);
+    Value *y = build_with(&builder, "Attention", ((AttributeList){attributes, rank == 3 ? 3 : 1}), q, k, v,
+                          for_heads);
     return rewrite_as(&builder, node, pattern.zeroes_nan ? zero_hidden_rows(&builder, y, mask) : y);
 }

@@ -21,15 +21,19 @@ static bool has_plain_heads(const Node *node) {
 static Value *match_repeated_heads(const Value *value) {
     const Value *expanded = operand_of(value, "Reshape");
     const Value *spread = operand_of(expanded, "Expand");
-    Value *x = spread && spread->producer && op_has(spread->producer->op, OP_VIEW) ? spread->producer->inputs[0] : NULL;
+    Value *x = spread && spread->producer && op_has(spread->producer->op, OP_VIEW)
+                   ? spread->producer->inputs[0]
+                   : NULL;
     if (!x || value_rank(x) != 4)
         return NULL;
     const Dim *dims = value_shape(x)->dims;
     Dim times = shape_dim(value_shape(expanded), 2);
     bool repeats =
         shape_same(value_shape(spread), &SHAPE(dims[BATCH], dims[HEAD], 1, dims[TOKEN], dims[FEATURE])) &&
-        shape_same(value_shape(expanded), &SHAPE(dims[BATCH], dims[HEAD], times, dims[TOKEN], dims[FEATURE])) &&
-        shape_same(value_shape(value), &SHAPE(dims[BATCH], dim_multiply(dims[HEAD], times), dims[TOKEN], dims[FEATURE]));
+        shape_same(value_shape(expanded),
+                   &SHAPE(dims[BATCH], dims[HEAD], times, dims[TOKEN], dims[FEATURE])) &&
+        shape_same(value_shape(value),
+                   &SHAPE(dims[BATCH], dim_multiply(dims[HEAD], times), dims[TOKEN], dims[FEATURE]));
     return repeats ? x : NULL;
 }
 
@@ -63,7 +67,8 @@ static bool merge_heads(Node *node) {
     }
     Dim heads = value_shape(node->inputs[0])->dims[HEAD];
     const Dim *values = value_shape(node->inputs[2])->dims;
-    AttributeList changes = ATTRIBUTES(int_attribute("q_num_heads", heads), int_attribute("kv_num_heads", values[HEAD]));
+    AttributeList changes =
+        ATTRIBUTES(int_attribute("q_num_heads", heads), int_attribute("kv_num_heads", values[HEAD]));
     Value *y = build_variant(&builder, node, changes, (ValueList){operands, 3});
     y = build(&builder, "Reshape", y, build_ints(&builder, INTS(0, 0, heads, values[FEATURE])));
     return rewrite_as(&builder, node, build_transposed(&builder, y, &swap));

@@ -14,8 +14,8 @@ static bool change_layout(Node *node, bool channels_last) {
     Permutation to_first = permutation_inverse(&to_last);
     Builder builder = builder_before(node);
     Value *x = build_transposed(&builder, node->inputs[0], channels_last ? &to_last : &to_first);
-    Value *y = build_variant(&builder, node, ATTRIBUTES(int_attribute("channels_last", channels_last)),
-                             VALUES(x));
+    Value *y =
+        build_variant(&builder, node, ATTRIBUTES(int_attribute("channels_last", channels_last)), VALUES(x));
     return rewrite_as(&builder, node, build_transposed(&builder, y, channels_last ? &to_first : &to_last));
 }
 

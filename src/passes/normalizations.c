@@ -53,7 +53,8 @@ static Value *match_centered(const Value *value, int axis) {
     return mean_axis == axis ? difference->inputs[0] : NULL;
 }
 
-static Value *build_normalization(Builder *builder, const char *op_name, Value *x, const Statistics *statistics) {
+static Value *build_normalization(Builder *builder, const char *op_name, Value *x,
+                                  const Statistics *statistics) {
     Shape shape = {.rank = value_rank(x) - statistics->axis};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = value_shape(x)->dims[statistics->axis + axis];
@@ -72,7 +73,8 @@ static bool recognize_quotient(Node *node) {
     for (int slot = 0; slot < (divides ? 1 : 2); slot++) {
         const Value *other = node->inputs[1 - slot];
         Statistics statistics;
-        if (!match_mean_square(divides ? operand_of(other, "Sqrt") : match_inverse_root(other), &statistics) ||
+        if (!match_mean_square(divides ? operand_of(other, "Sqrt") : match_inverse_root(other),
+                               &statistics) ||
             statistics.x != node->inputs[slot])
             continue;
         Value *x = match_centered(statistics.x, statistics.axis);

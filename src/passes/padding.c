@@ -31,7 +31,8 @@ bool fold_padding(Node *node) {
     int64_t amounts[2][MAX_RANK] = {{0}};
     const char *automatic = node_string_or(node, "auto_pad", "NOTSET");
     bool is_explicit = text_equal(automatic, "NOTSET");
-    if (rank < 3 || !(is_explicit || text_equal(automatic, "VALID")) || !match_zero_padding(pad, rank, amounts))
+    if (rank < 3 || !(is_explicit || text_equal(automatic, "VALID")) ||
+        !match_zero_padding(pad, rank, amounts))
         return false;
 
     int spatial = rank - 2;
@@ -43,7 +44,8 @@ bool fold_padding(Node *node) {
         if (amounts[side][0] != 0 || amounts[side][channel] != 0)
             return false;
         for (int i = 0; i < spatial; i++)
-            pads[side * spatial + i] = amounts[side][first + i] + (own.count ? own.items[side * spatial + i] : 0);
+            pads[side * spatial + i] =
+                amounts[side][first + i] + (own.count ? own.items[side * spatial + i] : 0);
     }
     Builder builder = builder_before(node);
     AttributeList changes =

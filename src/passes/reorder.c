@@ -17,9 +17,9 @@ typedef enum AxisStyle {
 enum { AXES_SLOT = 3 }; // of Slice and Pad
 
 static AxisStyle style_of(const Node *node) {
-    static const char *const with_axis[] = {
-        "ArgMax",          "ArgMin",         "Concat",  "DequantizeLinear", "Gather", "Hardmax", "LogSoftmax",
-        "LpNormalization", "QuantizeLinear", "Softmax", "Split",            NULL};
+    static const char *const with_axis[] = {"ArgMax",         "ArgMin",  "Concat",     "DequantizeLinear",
+                                            "Gather",         "Hardmax", "LogSoftmax", "LpNormalization",
+                                            "QuantizeLinear", "Softmax", "Split",      NULL};
     if (node_is_one_of(node, with_axis))
         return AXIS_ATTRIBUTE;
     if (op_has(node->op, OP_ELEMENTWISE))

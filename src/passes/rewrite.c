@@ -16,8 +16,8 @@ Value *build_variant(Builder *builder, const Node *node, AttributeList changes, 
     Attribute *attributes = ARENA_ARRAY(scratch, Attribute, count);
     for (int i = 0; i < count; i++)
         attributes[i] = i < changes.count ? changes.items[i] : node->attributes.items[i - changes.count];
-    Value *output =
-        build_value(builder, node->op_name, (AttributeList){attributes, count}, (ValueList){inputs, input_count});
+    Value *output = build_value(builder, node->op_name, (AttributeList){attributes, count},
+                                (ValueList){inputs, input_count});
     arena_destroy(scratch);
     return output;
 }

@@ -151,8 +151,9 @@ bool transpose_quantized(Node *node) {
         axis = places.axes[axis_from_front(axis, order.rank)];
     Builder builder = builder_before(node);
     Value *quantized = build_transposed(&builder, dequantize->inputs[0], &order);
-    return rewrite_as(&builder, node,
-                      build_variant(&builder, dequantize, ATTRIBUTES(int_attribute("axis", axis)), VALUES(quantized)));
+    return rewrite_as(
+        &builder, node,
+        build_variant(&builder, dequantize, ATTRIBUTES(int_attribute("axis", axis)), VALUES(quantized)));
 }
 
 bool transpose_as_reshape(Node *node) {
@@ -172,8 +173,9 @@ bool transpose_as_reshape(Node *node) {
 
 // This comes before folding, which would copy the weights to transpose them.
 bool transpose_into_gemm(Node *node) {
-    if (!(node_is(node, "Gemm") || node_is(node, "MatMul")) || !dtype_is_float(node->inputs[0]->tensor.dtype) ||
-        value_rank(node->inputs[0]) != 2 || value_rank(node->inputs[1]) != 2)
+    if (!(node_is(node, "Gemm") || node_is(node, "MatMul")) ||
+        !dtype_is_float(node->inputs[0]->tensor.dtype) || value_rank(node->inputs[0]) != 2 ||
+        value_rank(node->inputs[1]) != 2)
         return false;
     Value *operands[2];
     bool flips[2];
@@ -186,10 +188,12 @@ bool transpose_into_gemm(Node *node) {
     if (!flips[0] && !flips[1])
         return false;
     Builder builder = builder_before(node);
-    AttributeList attributes = ATTRIBUTES(int_attribute("transA", (node_int(node, "transA") != 0) != flips[0]),
-                                          int_attribute("transB", (node_int(node, "transB") != 0) != flips[1]),
-                                          float_attribute("alpha", node_float_or(node, "alpha", 1)),
-                                          float_attribute("beta", node_float_or(node, "beta", 1)));
-    return rewrite_as(&builder, node,
-                      build_with(&builder, "Gemm", attributes, operands[0], operands[1], node_input(node, 2)));
+    AttributeList attributes =
+        ATTRIBUTES(int_attribute("transA", (node_int(node, "transA") != 0) != flips[0]),
+                   int_attribute("transB", (node_int(node, "transB") != 0) != flips[1]),
+                   float_attribute("alpha", node_float_or(node, "alpha", 1)),
+                   float_attribute("beta", node_float_or(node, "beta", 1)));
+    return rewrite_as(
+        &builder, node,
+        build_with(&builder, "Gemm", attributes, operands[0], operands[1], node_input(node, 2)));
 }

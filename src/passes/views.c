@@ -41,9 +41,8 @@ static bool is_view(const Node *node) {
 
 // A constant target that copies nothing means the same whatever it is applied to.
 static bool has_absolute_target(const Node *node) {
-    return node_is(node, "Reshape") &&
-           (node_int(node, "allowzero") ||
-            (value_is_constant(node->inputs[1]) && !reshape_target_has(node, 0)));
+    return node_is(node, "Reshape") && (node_int(node, "allowzero") ||
+                                        (value_is_constant(node->inputs[1]) && !reshape_target_has(node, 0)));
 }
 
 static bool merge_views(Node *node) {
@@ -94,7 +93,8 @@ static bool read_dims_from(Node *node, Value *source) {
     if (number_count > 0)
         dims = build_with(&builder, "Concat", ATTRIBUTES(int_attribute("axis", 0)), dims,
                           build_ints(&builder, (Ints){numbers, number_count}));
-    return rewrite_as(&builder, node, build(&builder, "Gather", dims, build_ints(&builder, (Ints){picks, count})));
+    return rewrite_as(&builder, node,
+                      build(&builder, "Gather", dims, build_ints(&builder, (Ints){picks, count})));
 }
 
 static bool is_read_for_shape_alone(const Value *value) {
