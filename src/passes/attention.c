@@ -1,7 +1,8 @@
 // Recognizes softmax(q k' * scale + mask) v.
 //
 // Masks become additive floats. With those, Attention gives NaN for a query whose keys are all at -infinity,
-// as the spelled-out form does. Where a model turns that NaN into zero, the zeros are put in afterwards.
+// as the spelled-out form does. Where a model turns that NaN into zero, such rows are unmasked and
+// their results multiplied by zero.
 #include <float.h>
 #include <math.h>
 
@@ -171,18 +172,27 @@ static double magnitude_bound(const Value *value, int depth) {
     return keeps_values ? magnitude_bound(node->inputs[0], depth + 1) : INFINITY;
 }
 
-static Value *zero_hidden_rows(Builder *builder, Value *output, Value *mask) {
+// Which of the mask's rows hide every key, or NULL if none can.
+static Value *find_hidden_rows(Builder *builder, Value *mask) {
     if (!mask || magnitude_bound(mask, 0) <= FLT_MAX)
-        return output;
-    DType dtype = output->tensor.dtype;
+        return NULL;
     Value *highest = mask;
     if (value_rank(mask) > 0)
         highest = build(builder, "ReduceMax", mask, build_ints(builder, INTS(-1)));
-    Value *is_hidden = build(builder, "Equal", highest, build_scalar(builder, dtype, -INFINITY));
-    if (value_is_constant(is_hidden) &&
-        !memchr(is_hidden->tensor.data, true, tensor_bytes(&is_hidden->tensor)))
-        return output;
-    return build(builder, "Where", is_hidden, build_scalar(builder, dtype, 0), output);
+    Value *hidden = build(builder, "Equal", highest, build_scalar(builder, mask->tensor.dtype, -INFINITY));
+    bool is_none = value_is_constant(hidden) && !memchr(hidden->tensor.data, true, tensor_bytes(&hidden->tensor));
+    return is_none ? NULL : hidden;
+}
+
+static Value *build_attention(Builder *builder, Value *q, Value *k, Value *v, Value *mask, float scale) {
+    Attribute scaled = float_attribute("scale", scale);
+    if (value_rank(q) == 4)
+        return build_with(builder, "Attention", ATTRIBUTES(scaled), q, k, v, mask);
+    // In three dimensions, the heads are part of the batch.
+    if (mask && value_rank(mask) == 3)
+        mask = build(builder, "Unsqueeze", mask, build_ints(builder, INTS(1)));
+    return build_with(builder, "Attention",
+                      ATTRIBUTES(scaled, int_attribute("q_num_heads", 1), int_attribute("kv_num_heads", 1)), q, k, v, mask);
 }
 
 bool recognize_attention(Node *node) {
@@ -205,14 +215,13 @@ bool recognize_attention(Node *node) {
     k = without_scale(build_transposed(&builder, k, &swap), &scale);
     if (!(scale > 0 && isnormal((float)scale)))
         builder_fail(&builder, error_unsupported("the scale is not a positive float"));
-    Value *mask = build_mask(&builder, &pattern, q->tensor.dtype);
-    // In three dimensions, the heads are part of the batch.
-    Value *for_heads = mask;
-    if (mask && rank == 3 && value_rank(mask) == 3)
-        for_heads = build(&builder, "Unsqueeze", mask, build_ints(&builder, INTS(1)));
-    Attribute attributes[] = {float_attribute("scale", (float)scale), int_attribute("q_num_heads", 1),
-                              int_attribute("kv_num_heads", 1)};
-    Value *y = build_with(&builder, "Attention", ((AttributeList){attributes, rank == 3 ? 3 : 1}), q, k, v,
-                          for_heads);
-    return rewrite_as(&builder, node, pattern.zeroes_nan ? zero_hidden_rows(&builder, y, mask) : y);
+    DType dtype = q->tensor.dtype;
+    Value *mask = build_mask(&builder, &pattern, dtype);
+    Value *hidden = pattern.zeroes_nan ? find_hidden_rows(&builder, mask) : NULL;
+    if (!hidden)
+        return rewrite_as(&builder, node, build_attention(&builder, q, k, v, mask, (float)scale));
+    Value *zero = build_scalar(&builder, dtype, 0);
+    Value *y = build_attention(&builder, q, k, v, build(&builder, "Where", hidden, zero, mask), (float)scale);
+    Value *kept = build(&builder, "Where", hidden, zero, build_scalar(&builder, dtype, 1));
+    return rewrite_as(&builder, node, build(&builder, "Mul", y, kept));
 }

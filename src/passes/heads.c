@@ -11,7 +11,7 @@ static bool has_plain_heads(const Node *node) {
         return false;
     for (int slot = 0; slot < 3; slot++) {
         const Shape *shape = value_shape(node->inputs[slot]);
-        if (shape->rank != 4 || shape->dims[HEAD] < 1 || shape->dims[FEATURE] < 1)
+        if (shape->rank != 4 ||  shape->dims[FEATURE] < 1)
             return false;
     }
     return true;
@@ -49,28 +49,52 @@ static bool share_heads(Node *node) {
     return rewrite_as(&builder, node, build_variant(&builder, node, changes, VALUES(node->inputs[0], k, v)));
 }
 
+// Where heads are split off by a -1, often only the product that follows tells how many there are.
+static Dim count_query_heads(const Node *node) {
+    enum { MAX_HOPS = 4 };
+    const Value *value = node->outputs[0];
+    const Dim *dims = value_shape(value)->dims;
+    for (int hop = 0; hop < MAX_HOPS && !dim_is_known(dims[HEAD]) && is_read_once(value); hop++) {
+        const Node *reader = value_sole_reader(value);
+        const Shape *shape = value_shape(value);
+        if (node_is(reader, "MatMul") && reader->inputs[0] == value && shape->rank == 3 &&
+            dim_same(shape->dims[0], dims[BATCH]) && dim_same(shape->dims[1], dims[TOKEN])) {
+            Dim width = shape_dim(value_shape(reader->inputs[1]), -2);
+            return width > 0 && width % dims[FEATURE] == 0 ? width / dims[FEATURE] : dims[HEAD];
+        }
+        if (!op_has(reader->op, OP_VIEW) && !node_is(reader, "Transpose") &&
+            !(node_is(reader, "Mul") && shape_same(shape, value_shape(reader->outputs[0]))))
+            break;
+        value = reader->outputs[0];
+    }
+    return dims[HEAD];
+}
+
 // The 3-D form has heads after tokens. It is taken where every operand is transposed from that order.
 static bool merge_heads(Node *node) {
     Permutation swap = PERMUTATION(BATCH, TOKEN, HEAD, FEATURE);
+    Dim query_heads = count_query_heads(node);
     Value *operands[3];
+    Dim heads[3];
     for (int slot = 0; slot < 3; slot++) {
         Permutation order;
         operands[slot] = match_transpose(node->inputs[slot], &order);
-        if (!operands[slot] || !permutation_equal(&order, &swap))
+        heads[slot] = value_shape(node->inputs[slot])->dims[HEAD];
+        if (dim_same(heads[slot], value_shape(node->inputs[0])->dims[HEAD]))
+            heads[slot] = query_heads;
+        if (!operands[slot] || !permutation_equal(&order, &swap) || heads[slot] < 1)
             return false;
     }
     Builder builder = builder_before(node);
+    Dim width = 0;
     for (int slot = 0; slot < 3; slot++) {
-        const Dim *dims = value_shape(node->inputs[slot])->dims;
-        Value *target = build_ints(&builder, INTS(0, 0, dim_multiply(dims[HEAD], dims[FEATURE])));
+        width = value_shape(node->inputs[slot])->dims[FEATURE];
+        Value *target = build_ints(&builder, INTS(0, 0, dim_multiply(heads[slot], width)));
         operands[slot] = build(&builder, "Reshape", operands[slot], target);
     }
-    Dim heads = value_shape(node->inputs[0])->dims[HEAD];
-    const Dim *values = value_shape(node->inputs[2])->dims;
-    AttributeList changes =
-        ATTRIBUTES(int_attribute("q_num_heads", heads), int_attribute("kv_num_heads", values[HEAD]));
+    AttributeList changes = ATTRIBUTES(int_attribute("q_num_heads", heads[0]), int_attribute("kv_num_heads", heads[2]));
     Value *y = build_variant(&builder, node, changes, (ValueList){operands, 3});
-    y = build(&builder, "Reshape", y, build_ints(&builder, INTS(0, 0, heads, values[FEATURE])));
+    y = build(&builder, "Reshape", y, build_ints(&builder, INTS(0, 0, heads[0], width)));
     return rewrite_as(&builder, node, build_transposed(&builder, y, &swap));
 }
 

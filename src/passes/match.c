@@ -1,5 +1,6 @@
 #include "passes/match.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 Node *produced_by(const Value *value, const char *op_name) {
@@ -95,4 +96,12 @@ bool match_reduced_axes(const Node *node, unsigned *out_mask) {
         *out_mask |= 1U << axis_from_front(axes[i], rank);
     }
     return true;
+}
+
+void *first_with_hash(Arena *scratch, Map *seen, uint64_t hash, void *item) {
+    const char *key = arena_format(scratch, "%" PRIx64, hash);
+    void *first = map_get(seen, key);
+    if (!first)
+        map_put(scratch, seen, key, item);
+    return first ? first : item;
 }

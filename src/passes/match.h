@@ -32,6 +32,9 @@ bool match_reduced_axes(const Node *node, unsigned *out_mask);
 // A constant list of at most `capacity` integers.
 bool match_ints(const Value *value, int capacity, int64_t *out_items, int *out_count);
 
+// The first item that had this hash, which is `item` itself if there was none.
+void *first_with_hash(Arena *scratch, Map *seen, uint64_t hash, void *item);
+
 // The axes from `begin` up to `end`, as bits.
 static inline unsigned axis_range(int begin, int end) {
     return (1U << end) - (1U << begin);

@@ -16,6 +16,7 @@ bool fold_padding(Node *node);
 bool recognize_activation(Node *node);
 bool recognize_attention(Node *node);
 bool recognize_normalization(Node *node);
+bool remove_flattening(Node *node);
 bool remove_no_op(Node *node);
 bool simplify_regions(Node *node);
 bool simplify_transposes(Node *node);
@@ -29,4 +30,4 @@ bool recognize_global_pooling(Graph *graph, const PassOptions *options);
 bool remove_dead_code(Graph *graph, const PassOptions *options);
 bool set_layout(Graph *graph, const PassOptions *options);
 bool sink_transposes(Graph *graph, const PassOptions *options);
-bool sink_transposes_locally(Graph *graph, const PassOptions *options);
+

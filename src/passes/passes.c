@@ -1,6 +1,7 @@
 #include "graph/constant.h"
 #include "graph/verify.h"
 #include "ops/fold.h"
+#include "passes/match.h"
 #include "passes/pass.h"
 
 enum {
@@ -36,6 +37,7 @@ static const Pass passes[] = {
     {"no-ops", "Remove the nodes that give back their input", ALWAYS, remove_no_op},
     {"views", "Merge Reshapes and give them constant targets", ALWAYS, simplify_views},
     {"transposes", "Merge Transposes, across Reshapes too", ALWAYS, simplify_transposes},
+    {"flattening", "Multiply batches of rows without flattening them", EARLY, remove_flattening},
     {"merge", "Compute equal subexpressions once", ALWAYS, .graph_rule = merge_common_subexpressions},
     {"activations", "Recognize Gelu, Swish, Mish, Clip and the hard forms", EARLY, recognize_activation},
     {"normalizations", "Recognize layer, RMS and group normalization", EARLY | LATE, recognize_normalization},
@@ -44,7 +46,6 @@ static const Pass passes[] = {
     {"heads", "Let Attention split, join and share its heads", EARLY | LAYOUT, absorb_heads},
     {"affine", "Fold batch normalization, scales and shifts into weights", EARLY | LATE, fold_affine},
     {"sink", "Move Transposes to where they cancel", LAYOUT, .graph_rule = sink_transposes},
-    {"sink-locally", "Move Transposes past elementwise ops", LAYOUT, .graph_rule = sink_transposes_locally},
     {"quantized", "Move Transposes out of quantized groups", LATE, transpose_quantized},
     {"padding", "Let Conv add the zeros of a Pad", LATE, fold_padding},
     {"pooling", "Recognize global average pooling", LATE, .graph_rule = recognize_global_pooling},
@@ -54,7 +55,8 @@ static const Pass passes[] = {
 
 typedef struct Optimizer {
     const PassOptions *options;
-    Arena *scratch;
+    Arena *scratch; // lasts for one pass
+    Map reshapes;
     bool has_changed;
     size_t uncollected_bytes;
 } Optimizer;
@@ -64,7 +66,6 @@ typedef struct Optimizer {
 static Error *infer_again(Optimizer *optimizer, Node *node) {
     if (node->graph == node->graph->root)
         return node_error(node, node_infer(node));
-    arena_reset(optimizer->scratch);
     Tensor *before = ARENA_ARRAY(optimizer->scratch, Tensor, node->output_count);
     for (int port = 0; port < node->output_count; port++)
         before[port] = node->outputs[port]->tensor;
@@ -72,6 +73,19 @@ static Error *infer_again(Optimizer *optimizer, Node *node) {
     for (int port = 0; port < node->output_count && error; port++)
         node->outputs[port]->tensor = tensor_like(&before[port], SHAPE_UNKNOWN);
     return error;
+}
+
+// Reshapes of one shape to one target have one result, so the dimensions that stay open get the same symbols.
+static void share_symbols(Optimizer *optimizer, Node *node) {
+    Shape *result = node_is(node, "Reshape") ? &node->outputs[0]->tensor.shape : NULL;
+    if (!result || shape_is_static(result))
+        return;
+    const Shape *shape = value_shape(node->inputs[0]);
+    uint64_t hash = hash_bytes(node->inputs[1]->index, shape->dims, MAX(shape->rank, 0) * sizeof(Dim));
+    const Node *twin = first_with_hash(optimizer->scratch, &optimizer->reshapes, hash, node);
+    if (twin->inputs[1] == node->inputs[1] && shape_same(value_shape(twin->inputs[0]), shape) &&
+        node_int(twin, "allowzero") == node_int(node, "allowzero"))
+        *result = *value_shape(twin->outputs[0]);
 }
 
 static void apply_rule(Optimizer *optimizer, Rule rule, Node *node) {
@@ -95,8 +109,9 @@ static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph) {
         Error *error = infer_again(optimizer, node);
         if (error && graph == graph->root)
             return error;
-        if (!error)
-            apply_rule(optimizer, pass->rule, node);
+        if (!error) {
+share_symbols(optimizer, node);
+apply_rule(optimizer, pass->rule, node);}
         error_free(error);
     }
     if (pass->graph_rule)
@@ -105,7 +120,9 @@ static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph) {
 }
 
 static Error *run_pass(Optimizer *optimizer, const Pass *pass, Graph *root) {
-    TRY(apply_pass(optimizer, pass, root));
+    arena_reset(optimizer->scratch);
+ optimizer->reshapes = (Map){0};
+ TRY(apply_pass(optimizer, pass, root));
     graph_sweep(root);
     constants_collect(root);
 #ifndef NDEBUG

@@ -1,6 +1,7 @@
 #include "passes/permutation.h"
 
 #include "passes/match.h"
+#include "passes/rewrite.h"
 
 Permutation permutation_identity(int rank) {
     Permutation order = {.rank = rank};
@@ -90,4 +91,14 @@ Value *build_transposed(Builder *builder, Value *value, const Permutation *order
         return value;
     Attribute perm = ints_attribute("perm", (Ints){whole.axes, whole.rank});
     return build_with(builder, "Transpose", ATTRIBUTES(perm), value);
+}
+
+bool merge_transposes(Node *node) {
+    Permutation order;
+    Permutation earlier;
+    Value *x = match_transpose(node->outputs[0], &order);
+    if (!x || !(permutation_is_identity(&order) || match_transpose(x, &earlier)))
+        return false;
+    Builder builder = builder_before(node);
+    return rewrite_as(&builder, node, build_transposed(&builder, x, &order));
 }

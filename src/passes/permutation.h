@@ -28,3 +28,5 @@ Shape permutation_apply(const Permutation *order, const Shape *operand);
 Value *match_transpose(const Value *value, Permutation *out_order);
 // Merges with a Transpose that produces the value, and adds nothing if the two cancel.
 Value *build_transposed(Builder *builder, Value *value, const Permutation *order);
+// Does that to a Transpose in the graph, and says whether anything changed.
+bool merge_transposes(Node *node);

@@ -175,6 +175,17 @@ static void reorder_parameters(Draft *draft, const Node *node) {
     }
 }
 
+// At once, so that the next choice of an order is made on what will really be there.
+static void merge_into_readers(const Value *transposed, Arena *scratch) {
+    NodeVector readers = {0};
+    for (const Use *use = transposed->uses; use; use = use->next) {
+        if (node_is(use->node, "Transpose"))
+            VECTOR_PUSH(scratch, &readers, use->node);
+    }
+    for (int i = 0; i < readers.count; i++)
+        merge_transposes(readers.items[i]);
+}
+
 bool node_reorder(Node *node, const Permutation *order) {
     Reordering reordering;
     if (!node_can_reorder(node, &reordering) || reordering.rank != order->rank)
@@ -203,6 +214,8 @@ bool node_reorder(Node *node, const Permutation *order) {
     for (int port = 0; port < node->output_count; port++)
         outputs[port] = build_transposed(&draft.builder, outputs[port], &back);
     bool is_replaced = rewrite_outputs(&draft.builder, node, outputs);
+    for (int port = 0; port < node->output_count && is_replaced; port++)
+        merge_into_readers(outputs[port], scratch);
     arena_destroy(scratch);
     return is_replaced;
 }

@@ -101,7 +101,7 @@ static double estimated_count(const Shape *shape) {
 static double transpose_cost(const Shape *operand, const Permutation *order) {
     if (permutation_is_identity(order))
         return 0;
-    return permutation_keeps_elements(order, operand) ? 1 : 1 + estimated_count(operand);
+    return permutation_keeps_elements(order, operand) ? 1 : estimated_count(operand);
 }
 
 static double broadcast_input_cost(const Proposal *proposal, const Value *input) {
@@ -254,13 +254,8 @@ static bool is_elementwise(const Node *node) {
     return op_has(node->op, OP_ELEMENTWISE);
 }
 
+// Where no whole island is worth reordering, a part of one may be.
 bool sink_transposes(Graph *graph, const PassOptions *options) {
     (void)options;
-    return reorder_islands(graph, is_any);
-}
-
-// Where a whole island is not worth reordering, a part of it may be.
-bool sink_transposes_locally(Graph *graph, const PassOptions *options) {
-    (void)options;
-    return reorder_islands(graph, is_elementwise);
+    return reorder_islands(graph, is_any) || reorder_islands(graph, is_elementwise);
 }

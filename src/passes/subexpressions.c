@@ -1,6 +1,5 @@
 // Keeps one of each set of equal small constants, and of nodes that apply one op to the same inputs.
-#include <inttypes.h>
-
+#include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
@@ -8,15 +7,6 @@ enum {
     // Comparing weights would read them all from the file.
     MAX_MERGED_CONSTANT_BYTES = 1 << 10
 };
-
-// The first item that had this hash, which is `item` itself if there was none.
-static void *first_with_hash(Arena *scratch, Map *seen, uint64_t hash, void *item) {
-    const char *key = arena_format(scratch, "%" PRIx64, hash);
-    void *first = map_get(seen, key);
-    if (!first)
-        map_put(scratch, seen, key, item);
-    return first ? first : item;
-}
 
 static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {
     hash = hash_bytes(hash, &tensor->dtype, sizeof tensor->dtype);

@@ -8,16 +8,6 @@
 
 enum { MAX_SHUFFLED_CHANNELS = 1 << 16 };
 
-static bool merge_pair(Node *node) {
-    Permutation order;
-    Permutation earlier;
-    Value *x = match_transpose(node->outputs[0], &order);
-    if (!x || !(permutation_is_identity(&order) || match_transpose(x, &earlier)))
-        return false;
-    Builder builder = builder_before(node);
-    return rewrite_as(&builder, node, build_transposed(&builder, x, &order));
-}
-
 // The axes that a Reshape leaves alone at each end. Between them is a group of at least one on each side.
 typedef struct Regrouping {
     int begin;
@@ -106,7 +96,7 @@ static bool shuffle_as_gather(Node *node) {
 
 bool simplify_transposes(Node *node) {
     if (node_is(node, "Transpose"))
-        return merge_pair(node);
+        return merge_transposes(node);
     return op_has(node->op, OP_VIEW) && (shuffle_as_gather(node) || reshape_first(node));
 }
 

@@ -15,8 +15,19 @@ bool reshape_target_has(const Node *node, int64_t number) {
     return false;
 }
 
+// The two have as many elements, so if they agree in all dimensions but one, they agree in that too.
+static bool must_be_same(const Shape *a, const Shape *b) {
+    int doubtful = 0;
+    for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++) {
+        if (a->dims[axis] == 0 || dim_differs(a->dims[axis], b->dims[axis]))
+            return shape_same(a, b);
+        doubtful += !dim_same(a->dims[axis], b->dims[axis]);
+    }
+    return a->rank == b->rank && a->rank != RANK_UNKNOWN && doubtful <= 1;
+}
+
 Value *build_constant_reshape(Builder *builder, Value *value, const Shape *shape, const Node *original) {
-    if (shape_same(value_shape(value), shape))
+    if (must_be_same(value_shape(value), shape))
         return value;
     int64_t target[MAX_RANK];
     int copied = 0;
@@ -113,6 +124,29 @@ static bool read_shape_earlier(Node *node) {
         !(node_is(producer, "Transpose") || (is_view(producer) && is_read_for_shape_alone(value))))
         return false;
     return value_rank(producer->inputs[0]) != RANK_UNKNOWN && read_dims_from(node, producer->inputs[0]);
+}
+
+// Exporters flatten a batch of rows to multiply it, which MatMul does not need.
+bool remove_flattening(Node *node) {
+    const Node *product = node_is(node, "Reshape") && is_read_once(node->inputs[0]) ? node->inputs[0]->producer : NULL;
+    if (!(node_is(product, "MatMul") || node_is(product, "Gemm")) || !is_view(product->inputs[0]->producer) ||
+        node_int(product, "transA") || node_int(product, "transB") || node_float_or(product, "alpha", 1) != 1 ||
+        node_float_or(product, "beta", 1) != 1)
+        return false;
+    Value *x = product->inputs[0]->producer->inputs[0];
+    Value *weights = product->inputs[1];
+    Value *bias = node_input(product, 2);
+    Shape expected = *value_shape(x);
+    if (expected.rank < 3 || value_rank(weights) != 2 || (bias && value_rank(bias) != 1) ||
+        !dim_same(shape_dim(&expected, -1), shape_dim(value_shape(weights), 0)))
+        return false;
+    expected.dims[expected.rank - 1] = shape_dim(value_shape(weights), 1);
+    if (!shape_same(&expected, value_shape(node->outputs[0])))
+        return false;
+    Builder builder = {.graph = node->graph, .before = node};
+    builder_inherit(&builder, product);
+    Value *y = build(&builder, "MatMul", x, weights);
+    return rewrite_as(&builder, node, bias ? build(&builder, "Add", y, bias) : y);
 }
 
 bool simplify_views(Node *node) {
