@@ -180,7 +180,8 @@ static Value *find_hidden_rows(Builder *builder, Value *mask) {
     if (value_rank(mask) > 0)
         highest = build(builder, "ReduceMax", mask, build_ints(builder, INTS(-1)));
     Value *hidden = build(builder, "Equal", highest, build_scalar(builder, mask->tensor.dtype, -INFINITY));
-    bool is_none = value_is_constant(hidden) && !memchr(hidden->tensor.data, true, tensor_bytes(&hidden->tensor));
+    bool is_none =
+        value_is_constant(hidden) && !memchr(hidden->tensor.data, true, tensor_bytes(&hidden->tensor));
     return is_none ? NULL : hidden;
 }
 
@@ -192,7 +193,8 @@ static Value *build_attention(Builder *builder, Value *q, Value *k, Value *v, Va
     if (mask && value_rank(mask) == 3)
         mask = build(builder, "Unsqueeze", mask, build_ints(builder, INTS(1)));
     return build_with(builder, "Attention",
-                      ATTRIBUTES(scaled, int_attribute("q_num_heads", 1), int_attribute("kv_num_heads", 1)), q, k, v, mask);
+                      ATTRIBUTES(scaled, int_attribute("q_num_heads", 1), int_attribute("kv_num_heads", 1)),
+                      q, k, v, mask);
 }
 
 bool recognize_attention(Node *node) {

@@ -11,7 +11,7 @@ static bool has_plain_heads(const Node *node) {
         return false;
     for (int slot = 0; slot < 3; slot++) {
         const Shape *shape = value_shape(node->inputs[slot]);
-        if (shape->rank != 4 ||  shape->dims[FEATURE] < 1)
+        if (shape->rank != 4 || shape->dims[FEATURE] < 1)
             return false;
     }
     return true;
@@ -92,12 +92,18 @@ static bool merge_heads(Node *node) {
         Value *target = build_ints(&builder, INTS(0, 0, dim_multiply(heads[slot], width)));
         operands[slot] = build(&builder, "Reshape", operands[slot], target);
     }
-    AttributeList changes = ATTRIBUTES(int_attribute("q_num_heads", heads[0]), int_attribute("kv_num_heads", heads[2]));
+    AttributeList changes =
+        ATTRIBUTES(int_attribute("q_num_heads", heads[0]), int_attribute("kv_num_heads", heads[2]));
     Value *y = build_variant(&builder, node, changes, (ValueList){operands, 3});
     y = build(&builder, "Reshape", y, build_ints(&builder, INTS(0, 0, heads[0], width)));
     return rewrite_as(&builder, node, build_transposed(&builder, y, &swap));
 }
 
-bool absorb_heads(Node *node) {
-    return has_plain_heads(node) && (share_heads(node) || merge_heads(node));
+// This looks ahead of each node, so it needs the whole graph's shapes to be of one walk.
+bool absorb_heads(Graph *graph, const PassOptions *options) {
+    (void)options;
+    bool has_changed = false;
+    FOR_EACH_NODE (node, graph)
+        has_changed |= has_plain_heads(node) && (share_heads(node) || merge_heads(node));
+    return has_changed;
 }

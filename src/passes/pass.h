@@ -8,7 +8,6 @@ typedef bool (*Rule)(Node *node);
 // Works on one graph, without its regions, and says whether it changed anything.
 typedef bool (*GraphRule)(Graph *graph, const PassOptions *options);
 
-bool absorb_heads(Node *node);
 bool cut_before_transposing(Node *node);
 bool fold_affine(Node *node);
 bool fold_constants(Node *node);
@@ -25,9 +24,9 @@ bool transpose_as_reshape(Node *node);
 bool transpose_into_gemm(Node *node);
 bool transpose_quantized(Node *node);
 
+bool absorb_heads(Graph *graph, const PassOptions *options);
 bool merge_common_subexpressions(Graph *graph, const PassOptions *options);
 bool recognize_global_pooling(Graph *graph, const PassOptions *options);
 bool remove_dead_code(Graph *graph, const PassOptions *options);
 bool set_layout(Graph *graph, const PassOptions *options);
 bool sink_transposes(Graph *graph, const PassOptions *options);
-

@@ -43,7 +43,7 @@ static const Pass passes[] = {
     {"normalizations", "Recognize layer, RMS and group normalization", EARLY | LATE, recognize_normalization},
     {"cuts", "Split and slice before transposing", EARLY, cut_before_transposing},
     {"attention", "Recognize scaled dot-product attention", EARLY, recognize_attention},
-    {"heads", "Let Attention split, join and share its heads", EARLY | LAYOUT, absorb_heads},
+    {"heads", "Let Attention split, join and share its heads", EARLY | LAYOUT, .graph_rule = absorb_heads},
     {"affine", "Fold batch normalization, scales and shifts into weights", EARLY | LATE, fold_affine},
     {"sink", "Move Transposes to where they cancel", LAYOUT, .graph_rule = sink_transposes},
     {"quantized", "Move Transposes out of quantized groups", LATE, transpose_quantized},
@@ -110,8 +110,9 @@ static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph) {
         if (error && graph == graph->root)
             return error;
         if (!error) {
-share_symbols(optimizer, node);
-apply_rule(optimizer, pass->rule, node);}
+            share_symbols(optimizer, node);
+            apply_rule(optimizer, pass->rule, node);
+        }
         error_free(error);
     }
     if (pass->graph_rule)
@@ -121,8 +122,8 @@ apply_rule(optimizer, pass->rule, node);}
 
 static Error *run_pass(Optimizer *optimizer, const Pass *pass, Graph *root) {
     arena_reset(optimizer->scratch);
- optimizer->reshapes = (Map){0};
- TRY(apply_pass(optimizer, pass, root));
+    optimizer->reshapes = (Map){0};
+    TRY(apply_pass(optimizer, pass, root));
     graph_sweep(root);
     constants_collect(root);
 #ifndef NDEBUG

@@ -128,10 +128,11 @@ static bool read_shape_earlier(Node *node) {
 
 // Exporters flatten a batch of rows to multiply it, which MatMul does not need.
 bool remove_flattening(Node *node) {
-    const Node *product = node_is(node, "Reshape") && is_read_once(node->inputs[0]) ? node->inputs[0]->producer : NULL;
+    const Node *product =
+        node_is(node, "Reshape") && is_read_once(node->inputs[0]) ? node->inputs[0]->producer : NULL;
     if (!(node_is(product, "MatMul") || node_is(product, "Gemm")) || !is_view(product->inputs[0]->producer) ||
-        node_int(product, "transA") || node_int(product, "transB") || node_float_or(product, "alpha", 1) != 1 ||
-        node_float_or(product, "beta", 1) != 1)
+        node_int(product, "transA") || node_int(product, "transB") ||
+        node_float_or(product, "alpha", 1) != 1 || node_float_or(product, "beta", 1) != 1)
         return false;
     Value *x = product->inputs[0]->producer->inputs[0];
     Value *weights = product->inputs[1];

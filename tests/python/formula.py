@@ -95,12 +95,16 @@ class Formula:
         if data is None:
             data = self.random.normal(size=[SIZES.get(dim, dim) for dim in shape]).astype(self.dtype)
         name = f"input{len(self.inputs)}"
-        self.inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(data.dtype), shape))
+        self.inputs.append(
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(data.dtype), shape)
+        )
         self.feeds[name] = data
         return Term(self, name)
 
     def convolve(self, x, channels, filters, size=3):
-        return self.Conv(x, self.weights(filters, channels, size, size, low=-0.2, high=0.2), pads=[size // 2] * 4)
+        return self.Conv(
+            x, self.weights(filters, channels, size, size, low=-0.2, high=0.2), pads=[size // 2] * 4
+        )
 
     def model(self, *outputs):
         results = [onnx.ValueInfoProto(name=output.name) for output in outputs]

@@ -8,9 +8,18 @@ CHANNELS = 6
 
 # Each gives the layer's output, and the shape of a constant with an element for each of its channels.
 LAYERS = {
-    "Conv": lambda f: (f.Conv(f.input("batch", 4, 5, 6), f.weights(6, 2, 3, 1), f.weights(6), group=2), (6, 1, 1)),
-    "ConvTranspose": lambda f: (f.ConvTranspose(f.input("batch", 4, 3, 3), f.weights(4, 3, 2, 2), group=2), (6, 1, 1)),
-    "Gemm": lambda f: (f.Gemm(f.input("batch", 4), f.weights(6, 4), f.weights(6), transB=1, alpha=0.5, beta=2.0), (6,)),
+    "Conv": lambda f: (
+        f.Conv(f.input("batch", 4, 5, 6), f.weights(6, 2, 3, 1), f.weights(6), group=2),
+        (6, 1, 1),
+    ),
+    "ConvTranspose": lambda f: (
+        f.ConvTranspose(f.input("batch", 4, 3, 3), f.weights(4, 3, 2, 2), group=2),
+        (6, 1, 1),
+    ),
+    "Gemm": lambda f: (
+        f.Gemm(f.input("batch", 4), f.weights(6, 4), f.weights(6), transB=1, alpha=0.5, beta=2.0),
+        (6,),
+    ),
     "MatMul": lambda f: (f.input("batch", 4) @ f.weights(4, 6), (1, 6)),
 }
 

@@ -86,7 +86,11 @@ def join_heads(y):
 @pytest.mark.parametrize("batch", [1, "batch"])
 @pytest.mark.parametrize(
     "transposed",
-    [lambda k: k.transpose(0, 2, 3, 1), lambda k: k.transpose(0, 2, 1, 3).transpose(0, 1, 3, 2), through_reshapes],
+    [
+        lambda k: k.transpose(0, 2, 3, 1),
+        lambda k: k.transpose(0, 2, 1, 3).transpose(0, 1, 3, 2),
+        through_reshapes,
+    ],
 )
 def test_heads_are_split_inside(f, batch, transposed):
     x = f.input(batch, "length", 12)

@@ -16,7 +16,9 @@ def squeeze_and_excite(f, x):
 
 def shuffle(f, x):
     height, width = x.dim(2), x.dim(3)
-    return x.reshape(x.dim(0), 2, 2, height, width).transpose(0, 2, 1, 3, 4).reshape(x.dim(0), -1, height, width)
+    return (
+        x.reshape(x.dim(0), 2, 2, height, width).transpose(0, 2, 1, 3, 4).reshape(x.dim(0), -1, height, width)
+    )
 
 
 def quantized(f, x, scale, **axis):
@@ -28,14 +30,18 @@ def quantized(f, x, scale, **axis):
 BLOCKS = {
     "residual": lambda f, x: f.Relu(x + f.convolve(f.Relu(x), 4, 4)),
     "squeeze and excite": squeeze_and_excite,
-    "dense excite": lambda f, x: x * (f.ReduceMean(x, [2, 3], keepdims=0) @ f.weights(4, 4)).reshape(0, 4, 1, 1),
+    "dense excite": lambda f, x: (
+        x * (f.ReduceMean(x, [2, 3], keepdims=0) @ f.weights(4, 4)).reshape(0, 4, 1, 1)
+    ),
     "broadcasts": lambda f, x: f.PRelu(x, f.weights(4, 1, 1)) * f.input("width") + f.weights(1, 4, 1, 1),
     "split and concat": lambda f, x: f.Concat(*f.Split(x, [1, 3], axis=1, outputs=2)[::-1], axis=-3),
     "slice": lambda f, x: f.Slice(f.Slice(x, [1, 0], [9, 5], [-1, 2], [2, 1]), [0, 0, 1], [9, 9, 9]),
     "pad": lambda f, x: f.Pad(f.Pad(x, [0, 0, 1, 2, 0, 0, 3, 0], mode="edge"), [1, 2], 1.0, [3]),
     "resize": lambda f, x: f.Resize(x, None, np.array([1, 1, 2, 3], np.float32), mode="linear"),
     "resize by axes": lambda f, x: f.Resize(x, None, None, [5, 9], axes=[3, 2]),
-    "u-net": lambda f, x: x + f.Resize(f.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), None, None, f.Shape(x)),
+    "u-net": lambda f, x: (
+        x + f.Resize(f.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), None, None, f.Shape(x))
+    ),
     "reductions": lambda f, x: x - f.ReduceMax(x, [1]) * f.ReduceMean(x, [-1]),
     "softmax": lambda f, x: f.Softmax(x, axis=1),
     "instance normalization": lambda f, x: f.InstanceNormalization(x, f.weights(4), f.weights(4)),

@@ -15,7 +15,9 @@ def mean(f, x, axis=-1):
 
 def pytorch_layer_norm(f, x, mean_axis=-1, variance_axis=-1):
     centered = x - mean(f, x, mean_axis)
-    return centered / f.Sqrt(mean(f, f.Pow(centered, 2.0), variance_axis) + 1e-3) * f.weights(8) + f.weights(8)
+    return centered / f.Sqrt(mean(f, f.Pow(centered, 2.0), variance_axis) + 1e-3) * f.weights(8) + f.weights(
+        8
+    )
 
 
 def tensorflow_layer_norm(f, x):

@@ -133,7 +133,9 @@ def test_branches_get_folded_constants(f, condition):
     y = f.If(
         f.input(data=np.array(condition)),
         then_branch=branch(helper.make_node("MatMul", [x.name, weights.name], ["a"])),
-        else_branch=branch(helper.make_node("Identity", [x.name], ["b"]), helper.make_node("Neg", ["b"], ["c"])),
+        else_branch=branch(
+            helper.make_node("Identity", [x.name], ["b"]), helper.make_node("Neg", ["b"], ["c"])
+        ),
     )
     assert f.optimized(y)[0] == "If"
 
