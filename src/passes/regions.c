@@ -1,5 +1,6 @@
 // Tells the bodies of If and Loop what is known outside them, and opens an If whose condition is constant.
 #include "graph/constant.h"
+#include "ops/control_flow.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
@@ -68,7 +69,7 @@ static bool inline_branch(Node *node, Arena *scratch) {
     if (!node_is(node, "If") || !value_is_constant(node->inputs[0]) ||
         tensor_count(&node->inputs[0]->tensor) != 1)
         return false;
-    const Graph *branch = node->regions.items[tensor_int(&node->inputs[0]->tensor, 0) ? 0 : 1];
+    const Graph *branch = node->regions.items[tensor_int(&node->inputs[0]->tensor, 0) ? IF_THEN : IF_ELSE];
     Value **copies = ARENA_ARRAY(scratch, Value *, branch->value_count);
     for (int i = 0; i < branch->inputs.count; i++)
         copies[branch->inputs.items[i]->index] = node->inputs[node->input_count - branch->inputs.count + i];
