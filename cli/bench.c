@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 #include "profile.h"
 
@@ -45,10 +44,13 @@ static double quantile(Times times, double fraction) {
     return below + (above - below) * (position - floor(position));
 }
 
+// Not from getrusage, whose figure includes the process that started this one.
 static double peak_rss_mb(void) {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return (double)usage.ru_maxrss / 1024;
+    static const char key[] = "VmHWM:";
+    Bytes status = file_read("/proc/self/status");
+    const char *line = strstr(text_between(status.data, status.data + status.size), key);
+    free(status.data);
+    return line ? strtod(line + strlen(key), NULL) / 1024 : 0;
 }
 
 static json_t *create_report(const Runner *runner, double first_seconds, Times times) {

@@ -84,24 +84,14 @@ static const char *find_sole_input(Texts cut_inputs, const rabbet_graph *graph) 
     return text_format("%s", rabbet_value_name(rabbet_graph_input(graph, 0)));
 }
 
-// The type of an inner value that the model leaves untyped. NumPy makes float64 unless told otherwise, so
-// that says nothing of the model unless its own inputs have it.
-static rabbet_dtype suggest_dtype(const Feed *feed, const rabbet_graph *graph) {
-    if (!feed || !feed->tensor)
-        return RABBET_UNDEFINED;
-    rabbet_dtype dtype = rabbet_tensor_dtype(feed->tensor);
-    for (int i = 0; i < rabbet_graph_input_count(graph); i++)
-        if (rabbet_value_dtype(rabbet_graph_input(graph, i)) == dtype)
-            return dtype;
-    return dtype == RABBET_FLOAT64 ? RABBET_FLOAT32 : dtype;
-}
-
 static void cut_at_input(Loaded *loaded, const char *name, const rabbet_graph *graph) {
     const Feed *feed = feeds_find(loaded->feeds, name);
-    check(rabbet_options_add_input(loaded->options, name, suggest_dtype(feed, graph)));
-    if (feed && feed->tensor && !graph_find_input(graph, name))
-        check(rabbet_options_set_shape(loaded->options, name, rabbet_tensor_rank(feed->tensor),
-                                       rabbet_tensor_dims(feed->tensor)));
+    const rabbet_tensor *tensor = feed ? feed->tensor : NULL;
+    check(rabbet_options_add_input(loaded->options, name,
+                                   tensor ? rabbet_tensor_dtype(tensor) : RABBET_UNDEFINED));
+    if (tensor && !graph_find_input(graph, name))
+        check(rabbet_options_set_shape(loaded->options, name, rabbet_tensor_rank(tensor),
+                                       rabbet_tensor_dims(tensor)));
 }
 
 // Reads the feeds, and adds every cut to the options. Both need the names of the whole graph.

@@ -149,6 +149,11 @@ def test_bench_report():
     assert "profile" not in got
 
 
+def test_peak_memory_leaves_out_the_caller():
+    ballast = np.ones(200 << 20, np.uint8)
+    assert report("bench", chain_model(), "--runs", "1")["peak_rss_mb"] < ballast.nbytes >> 20
+
+
 def test_profile_and_trace():
     words = ["bench", chain_model(), "--runs", "3", "--backend", "portable", "--dim", "batch=10", "--profile"]
     profile = report(*words, "--trace", "trace.json")["profile"]
