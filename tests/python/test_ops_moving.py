@@ -139,7 +139,7 @@ def test_range_of_large_integers():
         ("index 3 is out of range for axis 1", "GatherND", [[1, 3]], {}),
         ("too long", "GatherND", [[0, 0, 0]], {}),
         ("batch_dims is 2", "GatherND", [[[0], [0]]], {"batch_dims": 2}),
-        ("do not broadcast", "Expand", [[4]], {}),
+        ("do not broadcast", "Expand", [[5, 1, 4]], {}),
         ("too large", "Expand", [[2**40, 2**40, 1, 1]], {}),
         ("repeated -1 times", "Tile", [[1, -1]], {}),
         ("too large", "Tile", [[HIGHEST, 1]], {}),
