@@ -76,6 +76,8 @@ static const LoweringRule rules[] = {
     {"Softmax", 13, NEWEST, lower_as_is},
     {"LogSoftmax", 1, 12, lower_flattening_softmax},
     {"LogSoftmax", 13, NEWEST, lower_as_is},
+    {"Hardmax", 1, 12, lower_flattening_softmax},
+    {"Hardmax", 13, NEWEST, lower_as_is},
 };
 
 const LoweringFamily normalization_lowerings = {"", rules, COUNT_OF(rules)};
