@@ -53,7 +53,7 @@ INLINE void add_usual_row(Vector *sums, int kernel, int stride, const Site *site
         for (int tap = 0; tap < kernel; tap++) {
             int distance = column - tap;
             if (distance >= 0 && distance % stride == 0 && distance / stride < TILE_PIXELS)
-                sums[distance / stride] = vector_fma(input, taps[tap], sums[distance / stride]);
+                sums[distance / stride] = vector_accumulate(sums[distance / stride], input, taps[tap]);
         }
     }
 }

@@ -81,17 +81,13 @@ typedef struct Fetcher {
     int64_t step;
 } Fetcher;
 
-// Only the last vector can be partial.
-INLINE int64_t lanes_in(const GemmPass *pass, int vector, int vectors) {
-    return vector < vectors - 1 ? LANES : pass->columns - vector * LANES;
-}
-
 INLINE void tile_begin(Vector sums[][BUSY_SUMS], int rows, int vectors, const GemmPass *pass) {
     UNROLL
     for (int v = 0; v < vectors; v++) {
         Vector bias = vector_zero();
         if (pass->bias)
-            bias = vector_load_up_to(pass->bias + v * LANES, lanes_in(pass, v, vectors));
+            bias = vector_load_up_to(pass->bias + v * LANES,
+                                     v < vectors - 1 ? LANES : pass->columns - v * LANES);
         UNROLL
         for (int r = 0; r < rows; r++)
             sums[r][v] = bias;
@@ -109,7 +105,7 @@ INLINE void tile_add_product(Vector sums[][BUSY_SUMS], int rows, int vectors, co
         Vector factor = vector_splat(left[r][k]);
         UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = vector_fma(factor, weights[v], sums[r][v]);
+            sums[r][v] = vector_accumulate(sums[r][v], factor, weights[v]);
     }
 }
 
@@ -139,20 +135,54 @@ INLINE void tile_accumulate(Vector sums[][BUSY_SUMS], int rows, int vectors, con
     }
 }
 
-INLINE void tile_end(Vector sums[][BUSY_SUMS], int rows, int vectors, const GemmPass *pass, int64_t row) {
-    const GemmPass copy = *pass; // which no store can change
+INLINE void tile_add(Vector sums[][BUSY_SUMS], int rows, int vectors, int64_t last_lanes, const float *from,
+                     int64_t stride) {
+    UNROLL
+    for (int r = 0; r < rows; r++, from += stride) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] += vector_load_up_to(from + v * LANES, v < vectors - 1 ? LANES : last_lanes);
+    }
+}
+
+INLINE void tile_clamp(Vector sums[][BUSY_SUMS], int rows, int vectors, float low, float high) {
     UNROLL
     for (int r = 0; r < rows; r++) {
         UNROLL
-        for (int v = 0; v < vectors; v++) {
-            int64_t lanes = lanes_in(&copy, v, vectors);
-            Vector sum = sums[r][v];
-            if (copy.addend)
-                sum += vector_load_up_to(copy.addend + (row + r) * copy.addend_stride + v * LANES, lanes);
-            if (copy.clamps)
-                sum = vector_clamp(sum, copy.low, copy.high);
-            vector_store_up_to(copy.output + (row + r) * copy.output_stride + v * LANES, sum, lanes);
-        }
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = vector_clamp(sums[r][v], low, high);
+    }
+}
+
+INLINE void tile_store(Vector sums[][BUSY_SUMS], int rows, int vectors, int64_t last_lanes, float *to,
+                       int64_t stride) {
+    UNROLL
+    for (int r = 0; r < rows; r++, to += stride) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            vector_store_up_to(to + v * LANES, sums[r][v], v < vectors - 1 ? LANES : last_lanes);
+    }
+}
+
+INLINE void tile_end(Vector sums[][BUSY_SUMS], int rows, int vectors, const GemmPass *pass, int64_t row) {
+    int64_t last_lanes = pass->columns - (vectors - 1) * LANES;
+    if (pass->addend)
+        tile_add(sums, rows, vectors, last_lanes, pass->addend + row * pass->addend_stride,
+                 pass->addend_stride);
+    if (pass->clamps)
+        tile_clamp(sums, rows, vectors, pass->low, pass->high);
+    tile_store(sums, rows, vectors, last_lanes, pass->output + row * pass->output_stride,
+               pass->output_stride);
+}
+
+// A tile's rows lie too far apart for the processor to foresee them.
+INLINE void tile_prefetch(int rows, int vectors, const float *matrix, int64_t row, int64_t stride) {
+    const float *first = matrix + row * stride;
+    UNROLL
+    for (int r = 0; r < rows; r++, first += stride) {
+        UNROLL
+        for (int byte = 0; byte < vectors * (int)sizeof(Vector); byte += LINE_BYTES)
+            __builtin_prefetch((const char *)first + byte);
     }
 }
 
@@ -161,6 +191,9 @@ INLINE void multiply_tiles(int rows, int vectors, const GemmPass *pass, int64_t 
     Fetcher fetcher = *shared_fetcher;
     for (int64_t row = begin; row < end; row += rows) {
         Vector sums[GEMM_TILE_ROWS][BUSY_SUMS];
+        tile_prefetch(rows, vectors, pass->output, row, pass->output_stride);
+        if (pass->addend && pass->addend != pass->output)
+            tile_prefetch(rows, vectors, pass->addend, row, pass->addend_stride);
         tile_begin(sums, rows, vectors, pass);
         tile_accumulate(sums, rows, vectors, pass, row, &fetcher);
         tile_end(sums, rows, vectors, pass, row);

@@ -26,6 +26,11 @@ INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+INLINE Vector vector_accumulate(Vector sum, Vector a, Vector b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
 INLINE Vector vector_min(Vector a, Vector b) {
     return _mm256_min_ps(a, b);
 }

@@ -26,6 +26,11 @@ INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
+INLINE Vector vector_accumulate(Vector sum, Vector a, Vector b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 INLINE Vector vector_min(Vector a, Vector b) {
     return _mm512_min_ps(a, b);
 }

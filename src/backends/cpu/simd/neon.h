@@ -26,6 +26,10 @@ INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
     return vfmaq_f32(c, a, b);
 }
 
+INLINE Vector vector_accumulate(Vector sum, Vector a, Vector b) {
+    return vector_fma(a, b, sum);
+}
+
 INLINE Vector vector_min(Vector a, Vector b) {
     return vminq_f32(a, b);
 }

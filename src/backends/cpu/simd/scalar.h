@@ -28,6 +28,10 @@ INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
     return a * b + c;
 }
 
+INLINE Vector vector_accumulate(Vector sum, Vector a, Vector b) {
+    return vector_fma(a, b, sum);
+}
+
 INLINE Vector vector_min(Vector a, Vector b) {
     return a < b ? a : b;
 }

@@ -7,6 +7,8 @@
 //     vector_load       from any address, even one that is not aligned for a float; vector_store likewise
 //     ..._partial       the first `count` lanes, 0 to LANES. No other byte is touched; lanes left are 0.
 //     vector_fma        a * b + c
+//     vector_accumulate sum + a * b, in the register of the sum. Left to choose among x86's three forms
+//                       of the instruction, GCC moves a tile's sums about and spills some.
 //     vector_min, _max  NaN where the second operand is; unspecified where only the first is
 //     vector_less...    false for NaN
 //     vector_round      to the nearest, ties to even
