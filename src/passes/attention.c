@@ -106,15 +106,22 @@ static bool match_weights(const Value *weights, Pattern *pattern) {
     return scores && scores->tensor.dtype == dtype && match_scores(scores, 0, pattern);
 }
 
+// Inputs whose dimensions have one name are declared to agree, and Attention holds the caller to that.
+static bool dims_agree(const Value *a, const Value *b, int axis) {
+    const char *a_name = graph_symbol_name(a->graph, value_shape(a)->dims[axis]);
+    const char *b_name = graph_symbol_name(b->graph, value_shape(b)->dims[axis]);
+    return dim_same(value_shape(a)->dims[axis], value_shape(b)->dims[axis]) ||
+           (a_name && b_name && text_equal(a_name, b_name));
+}
+
 // MatMul broadcasts, but Attention only lets all heads share their keys and values.
 static bool operands_agree(const Value *q, const Value *k, const Value *v) {
     int rank = value_rank(q);
     if ((rank != 3 && rank != 4) || value_rank(k) != rank || value_rank(v) != rank)
         return false;
     for (int axis = 0; axis < rank - 2; axis++) {
-        Dim keys = value_shape(k)->dims[axis];
-        if (!dim_same(keys, value_shape(v)->dims[axis]) ||
-            !(dim_same(keys, value_shape(q)->dims[axis]) || (axis == 1 && keys == 1)))
+        bool is_shared = axis == 1 && value_shape(k)->dims[axis] == 1;
+        if (!dims_agree(k, v, axis) || !(is_shared || dims_agree(k, q, axis)))
             return false;
     }
     return true;

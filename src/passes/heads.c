@@ -54,7 +54,7 @@ static Dim count_query_heads(const Node *node) {
     enum { MAX_HOPS = 4 };
     const Value *value = node->outputs[0];
     const Dim *dims = value_shape(value)->dims;
-    for (int hop = 0; hop < MAX_HOPS && !dim_is_known(dims[HEAD]) && is_read_once(value); hop++) {
+    for (int hop = 0; hop < MAX_HOPS && !dim_is_known(dims[HEAD]) && dims[FEATURE] > 0 && is_read_once(value); hop++) {
         const Node *reader = value_sole_reader(value);
         const Shape *shape = value_shape(value);
         if (node_is(reader, "MatMul") && reader->inputs[0] == value && shape->rank == 3 &&
@@ -62,10 +62,14 @@ static Dim count_query_heads(const Node *node) {
             Dim width = shape_dim(value_shape(reader->inputs[1]), -2);
             return width > 0 && width % dims[FEATURE] == 0 ? width / dims[FEATURE] : dims[HEAD];
         }
-        if (!op_has(reader->op, OP_VIEW) && !node_is(reader, "Transpose") &&
-            !(node_is(reader, "Mul") && shape_same(shape, value_shape(reader->outputs[0]))))
-            break;
         value = reader->outputs[0];
+        // The zeroing of hidden rows may give the batch and the length new symbols.
+        if (hop == 0 && node_is(reader, "Mul") && value_rank(value) == 4 &&
+            dim_same(value_shape(value)->dims[HEAD], dims[HEAD]) &&
+            dim_same(value_shape(value)->dims[FEATURE], dims[FEATURE]))
+            dims = value_shape(value)->dims;
+        else if (!op_has(reader->op, OP_VIEW) && !node_is(reader, "Transpose"))
+            break;
     }
     return dims[HEAD];
 }
@@ -99,7 +103,7 @@ static bool merge_heads(Node *node) {
     return rewrite_as(&builder, node, build_transposed(&builder, y, &swap));
 }
 
-// This looks ahead of each node, so it needs the whole graph's shapes to be of one walk.
+// It looks ahead of each node, where a Rule would find stale shapes.
 bool absorb_heads(Graph *graph, const PassOptions *options) {
     (void)options;
     bool has_changed = false;

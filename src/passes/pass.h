@@ -5,7 +5,7 @@
 
 // Rewrites what ends at the node, and says whether it did. The shapes are up to date as far as the node.
 typedef bool (*Rule)(Node *node);
-// Works on one graph, without its regions, and says whether it changed anything.
+// Works on one graph, without its regions, and says whether it changed anything. All shapes are up to date.
 typedef bool (*GraphRule)(Graph *graph, const PassOptions *options);
 
 bool cut_before_transposing(Node *node);

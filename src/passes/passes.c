@@ -1,7 +1,6 @@
 #include "graph/constant.h"
 #include "graph/verify.h"
-#include "ops/fold.h"
-#include "passes/match.h"
+#include "passes/inference.h"
 #include "passes/pass.h"
 
 enum {
@@ -47,7 +46,7 @@ static const Pass passes[] = {
     {"affine", "Fold batch normalization, scales and shifts into weights", EARLY | LATE, fold_affine},
     {"sink", "Move Transposes to where they cancel", LAYOUT, .graph_rule = sink_transposes},
     {"quantized", "Move Transposes out of quantized groups", LATE, transpose_quantized},
-    {"padding", "Let Conv add the zeros of a Pad", LATE, fold_padding},
+    {"padding", "Let Conv add the zeros of a Pad", EARLY | LATE, fold_padding},
     {"pooling", "Recognize global average pooling", LATE, .graph_rule = recognize_global_pooling},
     {"unit-axes", "Reshape where a Transpose moves only axes of size 1", LATE, transpose_as_reshape},
 };
@@ -55,43 +54,21 @@ static const Pass passes[] = {
 
 typedef struct Optimizer {
     const PassOptions *options;
-    Arena *scratch; // lasts for one pass
-    Map reshapes;
+    Inference inference;
+ bool has_stale_shapes; // since the last walk that inferred them all
     bool has_changed;
     size_t uncollected_bytes;
 } Optimizer;
 
-// What was learned since the node was built may show it to be invalid. In a region that is left to run time,
-// since the region may be a branch that is never taken.
-static Error *infer_again(Optimizer *optimizer, Node *node) {
-    if (node->graph == node->graph->root)
-        return node_error(node, node_infer(node));
-    Tensor *before = ARENA_ARRAY(optimizer->scratch, Tensor, node->output_count);
-    for (int port = 0; port < node->output_count; port++)
-        before[port] = node->outputs[port]->tensor;
-    Error *error = node_infer(node);
-    for (int port = 0; port < node->output_count && error; port++)
-        node->outputs[port]->tensor = tensor_like(&before[port], SHAPE_UNKNOWN);
-    return error;
-}
-
-// Reshapes of one shape to one target have one result, so the dimensions that stay open get the same symbols.
-static void share_symbols(Optimizer *optimizer, Node *node) {
-    Shape *result = node_is(node, "Reshape") ? &node->outputs[0]->tensor.shape : NULL;
-    if (!result || shape_is_static(result))
-        return;
-    const Shape *shape = value_shape(node->inputs[0]);
-    uint64_t hash = hash_bytes(node->inputs[1]->index, shape->dims, MAX(shape->rank, 0) * sizeof(Dim));
-    const Node *twin = first_with_hash(optimizer->scratch, &optimizer->reshapes, hash, node);
-    if (twin->inputs[1] == node->inputs[1] && shape_same(value_shape(twin->inputs[0]), shape) &&
-        node_int(twin, "allowzero") == node_int(node, "allowzero"))
-        *result = *value_shape(twin->outputs[0]);
+static void note_change(Optimizer *optimizer, bool has_changed) {
+    optimizer->has_changed |= has_changed;
+    optimizer->has_stale_shapes |= has_changed;
 }
 
 static void apply_rule(Optimizer *optimizer, Rule rule, Node *node) {
     Graph *graph = node->graph;
     int first_new = graph->constants.count;
-    optimizer->has_changed |= rule(node);
+    note_change(optimizer, rule(node));
     for (int i = first_new; i < graph->constants.count; i++)
         optimizer->uncollected_bytes += tensor_bytes(&graph->constants.items[i]->tensor);
     if (optimizer->uncollected_bytes >= COLLECT_AFTER_BYTES) {
@@ -100,30 +77,33 @@ static void apply_rule(Optimizer *optimizer, Rule rule, Node *node) {
     }
 }
 
-static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph) {
+// What was learned since a node was built may show it to be invalid. In a region that is left to run time,
+// since the region may be a branch that is never taken.
+static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph, bool began_stale) {
     FOR_EACH_NODE (node, graph) {
+        // Shapes pass into regions without counting as a change.
+        optimizer->has_stale_shapes |= node->regions.count > 0;
         for (int i = 0; i < node->regions.count; i++)
-            TRY(apply_pass(optimizer, pass, node->regions.items[i]));
-        if (!pass->rule)
-            continue;
-        Error *error = infer_again(optimizer, node);
+            TRY(apply_pass(optimizer, pass, node->regions.items[i], began_stale));
+        Error *error = began_stale || optimizer->has_stale_shapes ? infer_again(&optimizer->inference, node) : NULL;
         if (error && graph == graph->root)
-            return error;
-        if (!error) {
-            share_symbols(optimizer, node);
+            return node_error(node, error);
+        if (!error && pass->rule)
             apply_rule(optimizer, pass->rule, node);
-        }
         error_free(error);
     }
     if (pass->graph_rule)
-        optimizer->has_changed |= pass->graph_rule(graph, optimizer->options);
+        note_change(optimizer, pass->graph_rule(graph, optimizer->options));
     return NULL;
 }
 
 static Error *run_pass(Optimizer *optimizer, const Pass *pass, Graph *root) {
-    arena_reset(optimizer->scratch);
-    optimizer->reshapes = (Map){0};
-    TRY(apply_pass(optimizer, pass, root));
+    bool began_stale = optimizer->has_stale_shapes;
+    optimizer->has_stale_shapes = false;
+    optimizer->inference = (Inference){.scratch = arena_child(root->arena)};
+    Error *error = apply_pass(optimizer, pass, root, began_stale);
+    arena_destroy(optimizer->inference.scratch);
+    TRY(error);
     graph_sweep(root);
     constants_collect(root);
 #ifndef NDEBUG
@@ -144,17 +124,11 @@ static Error *run_until_settled(Optimizer *optimizer, Stage stage, Graph *root) 
     return NULL;
 }
 
-static Error *run_stages(Optimizer *optimizer, Graph *root) {
-    TRY(run_until_settled(optimizer, EARLY, root));
-    TRY(run_until_settled(optimizer, LAYOUT, root));
-    TRY(run_until_settled(optimizer, LATE, root));
-    // If the rounds ran out, the last of them may have left something behind.
-    return optimizer->has_changed ? run_pass(optimizer, &passes[0], root) : NULL;
-}
-
 Error *passes_optimize(Graph *graph, const PassOptions *options) {
-    Optimizer optimizer = {.options = options, .scratch = arena_child(graph->arena)};
-    Error *error = run_stages(&optimizer, graph);
-    arena_destroy(optimizer.scratch);
-    return error;
+    Optimizer optimizer = {.options = options, .has_stale_shapes = true};
+    TRY(run_until_settled(&optimizer, EARLY, graph));
+    TRY(run_until_settled(&optimizer, LAYOUT, graph));
+    TRY(run_until_settled(&optimizer, LATE, graph));
+    // If the rounds ran out, the last of them may have left dead code and stale shapes.
+    return optimizer.has_changed ? run_pass(&optimizer, &passes[0], graph) : NULL;
 }
