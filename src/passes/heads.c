@@ -21,9 +21,7 @@ static bool has_plain_heads(const Node *node) {
 static Value *match_repeated_heads(const Value *value) {
     const Value *expanded = operand_of(value, "Reshape");
     const Value *spread = operand_of(expanded, "Expand");
-    Value *x = spread && spread->producer && op_has(spread->producer->op, OP_VIEW)
-                   ? spread->producer->inputs[0]
-                   : NULL;
+    Value *x = spread && node_is_view(spread->producer) ? spread->producer->inputs[0] : NULL;
     if (!x || value_rank(x) != 4)
         return NULL;
     const Dim *dims = value_shape(x)->dims;
@@ -54,7 +52,8 @@ static Dim count_query_heads(const Node *node) {
     enum { MAX_HOPS = 4 };
     const Value *value = node->outputs[0];
     const Dim *dims = value_shape(value)->dims;
-    for (int hop = 0; hop < MAX_HOPS && !dim_is_known(dims[HEAD]) && dims[FEATURE] > 0 && is_read_once(value); hop++) {
+    for (int hop = 0; hop < MAX_HOPS && !dim_is_known(dims[HEAD]) && dims[FEATURE] > 0 && is_read_once(value);
+         hop++) {
         const Node *reader = value_sole_reader(value);
         const Shape *shape = value_shape(value);
         if (node_is(reader, "MatMul") && reader->inputs[0] == value && shape->rank == 3 &&
@@ -68,7 +67,7 @@ static Dim count_query_heads(const Node *node) {
             dim_same(value_shape(value)->dims[HEAD], dims[HEAD]) &&
             dim_same(value_shape(value)->dims[FEATURE], dims[FEATURE]))
             dims = value_shape(value)->dims;
-        else if (!op_has(reader->op, OP_VIEW) && !node_is(reader, "Transpose"))
+        else if (!node_is_view(reader) && !node_is(reader, "Transpose"))
             break;
     }
     return dims[HEAD];

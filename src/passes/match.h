@@ -13,6 +13,10 @@ bool is_read_once(const Value *value);
 // Whether the node's op is in a list that ends with NULL.
 bool node_is_one_of(const Node *node, const char *const *op_names);
 
+static inline bool node_is_view(const Node *node) {
+    return node && op_has(node->op, OP_VIEW);
+}
+
 // Whether it is a constant of one element.
 bool match_scalar(const Value *value, double *out_number);
 // For `x op number`, or `number op x` if the op commutes, gives x. The number must not add to the rank.

@@ -55,7 +55,7 @@ static const Pass passes[] = {
 typedef struct Optimizer {
     const PassOptions *options;
     Inference inference;
- bool has_stale_shapes; // since the last walk that inferred them all
+    bool has_stale_shapes; // since the last walk that inferred them all
     bool has_changed;
     size_t uncollected_bytes;
 } Optimizer;
@@ -85,7 +85,8 @@ static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph, b
         optimizer->has_stale_shapes |= node->regions.count > 0;
         for (int i = 0; i < node->regions.count; i++)
             TRY(apply_pass(optimizer, pass, node->regions.items[i], began_stale));
-        Error *error = began_stale || optimizer->has_stale_shapes ? infer_again(&optimizer->inference, node) : NULL;
+        Error *error =
+            began_stale || optimizer->has_stale_shapes ? infer_again(&optimizer->inference, node) : NULL;
         if (error && graph == graph->root)
             return node_error(node, error);
         if (!error && pass->rule)

@@ -97,7 +97,7 @@ static bool shuffle_as_gather(Node *node) {
 bool simplify_transposes(Node *node) {
     if (node_is(node, "Transpose"))
         return merge_transposes(node);
-    return op_has(node->op, OP_VIEW) && (shuffle_as_gather(node) || reshape_first(node));
+    return node_is_view(node) && (shuffle_as_gather(node) || reshape_first(node));
 }
 
 static bool is_cut(const Node *node) {
@@ -159,31 +159,4 @@ bool transpose_as_reshape(Node *node) {
                        build(&builder, "Gather", build(&builder, "Shape", x), picks));
     }
     return rewrite_as(&builder, node, y);
-}
-
-// This comes before folding, which would copy the weights to transpose them.
-bool transpose_into_gemm(Node *node) {
-    if (!(node_is(node, "Gemm") || node_is(node, "MatMul")) ||
-        !dtype_is_float(node->inputs[0]->tensor.dtype) || value_rank(node->inputs[0]) != 2 ||
-        value_rank(node->inputs[1]) != 2)
-        return false;
-    Value *operands[2];
-    bool flips[2];
-    for (int slot = 0; slot < 2; slot++) {
-        Permutation order;
-        Value *x = match_transpose(node->inputs[slot], &order);
-        flips[slot] = x && !permutation_is_identity(&order);
-        operands[slot] = flips[slot] ? x : node->inputs[slot];
-    }
-    if (!flips[0] && !flips[1])
-        return false;
-    Builder builder = builder_before(node);
-    AttributeList attributes =
-        ATTRIBUTES(int_attribute("transA", (node_int(node, "transA") != 0) != flips[0]),
-                   int_attribute("transB", (node_int(node, "transB") != 0) != flips[1]),
-                   float_attribute("alpha", node_float_or(node, "alpha", 1)),
-                   float_attribute("beta", node_float_or(node, "beta", 1)));
-    return rewrite_as(
-        &builder, node,
-        build_with(&builder, "Gemm", attributes, operands[0], operands[1], node_input(node, 2)));
 }

@@ -46,10 +46,6 @@ Value *build_constant_reshape(Builder *builder, Value *value, const Shape *shape
     return build(builder, "Reshape", value, build_ints(builder, (Ints){target, shape->rank}));
 }
 
-static bool is_view(const Node *node) {
-    return node && op_has(node->op, OP_VIEW);
-}
-
 // A constant target that copies nothing means the same whatever it is applied to.
 static bool has_absolute_target(const Node *node) {
     return node_is(node, "Reshape") && (node_int(node, "allowzero") ||
@@ -58,7 +54,7 @@ static bool has_absolute_target(const Node *node) {
 
 static bool merge_views(Node *node) {
     const Node *earlier = node->inputs[0]->producer;
-    if (!is_view(earlier))
+    if (!node_is_view(earlier))
         return false;
     Builder builder = builder_before(node);
     Value *merged = build_constant_reshape(&builder, earlier->inputs[0], value_shape(node->outputs[0]), node);
@@ -121,37 +117,13 @@ static bool read_shape_earlier(Node *node) {
     const Value *value = node->inputs[0];
     const Node *producer = value->producer;
     if (!node->outputs[0]->tensor.partial ||
-        !(node_is(producer, "Transpose") || (is_view(producer) && is_read_for_shape_alone(value))))
+        !(node_is(producer, "Transpose") || (node_is_view(producer) && is_read_for_shape_alone(value))))
         return false;
     return value_rank(producer->inputs[0]) != RANK_UNKNOWN && read_dims_from(node, producer->inputs[0]);
-}
-
-// Exporters flatten a batch of rows to multiply it, which MatMul does not need.
-bool remove_flattening(Node *node) {
-    const Node *product =
-        node_is(node, "Reshape") && is_read_once(node->inputs[0]) ? node->inputs[0]->producer : NULL;
-    if (!(node_is(product, "MatMul") || node_is(product, "Gemm")) || !is_view(product->inputs[0]->producer) ||
-        node_int(product, "transA") || node_int(product, "transB") ||
-        node_float_or(product, "alpha", 1) != 1 || node_float_or(product, "beta", 1) != 1)
-        return false;
-    Value *x = product->inputs[0]->producer->inputs[0];
-    Value *weights = product->inputs[1];
-    Value *bias = node_input(product, 2);
-    Shape expected = *value_shape(x);
-    if (expected.rank < 3 || value_rank(weights) != 2 || (bias && value_rank(bias) != 1) ||
-        !dim_same(shape_dim(&expected, -1), shape_dim(value_shape(weights), 0)))
-        return false;
-    expected.dims[expected.rank - 1] = shape_dim(value_shape(weights), 1);
-    if (!shape_same(&expected, value_shape(node->outputs[0])))
-        return false;
-    Builder builder = {.graph = node->graph, .before = node};
-    builder_inherit(&builder, product);
-    Value *y = build(&builder, "MatMul", x, weights);
-    return rewrite_as(&builder, node, bias ? build(&builder, "Add", y, bias) : y);
 }
 
 bool simplify_views(Node *node) {
     if (node_is(node, "Shape"))
         return read_shape_earlier(node);
-    return is_view(node) && (merge_views(node) || fix_target(node));
+    return node_is_view(node) && (merge_views(node) || fix_target(node));
 }

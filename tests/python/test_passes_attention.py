@@ -44,12 +44,12 @@ def test_scales_and_masks(f, name):
     assert (work["Attention"], work["MatMul"], work["Transpose"]) == (1, 0, 0)
 
 
-@pytest.mark.parametrize(("fill", "selections"), [(-np.inf, 2), (LOWEST, 1)])
-def test_hidden_rows_become_zero_where_the_model_says_so(f, fill, selections):
+@pytest.mark.parametrize(("fill", "corrections"), [(-np.inf, 1), (LOWEST, 0)])
+def test_hidden_rows_become_zero_where_the_model_says_so(f, fill, corrections):
     q, k, v = heads(f)
     weights = f.Softmax(q @ k.transpose(0, 1, 3, 2) + f.Where(visible(f), 0.0, fill))
     work = f.work(f.Where(f.IsNaN(weights), 0.0, weights) @ v)
-    assert (work["Attention"], work["Where"]) == (1, selections)
+    assert (work["Attention"], work["Mul"]) == (1, corrections)
 
 
 NEAR_MISSES = {
@@ -125,3 +125,21 @@ def test_repeated_heads_are_shared(f):
 
     y = f.Softmax(f.input("batch", 6, "length", 4) @ repeated().transpose(0, 1, 3, 2)) @ repeated()
     assert f.optimized(y) == ["Attention"]
+
+
+def test_the_product_that_follows_tells_the_number_of_heads(f):
+    x = f.input("batch", "length", 12) + f.input(1, "length", 12)
+    sizes = f.input("batch", "length")
+    q, k, v = ((x @ f.weights(12, 12)).reshape(sizes.dim(0), sizes.dim(1), -1, 4) for _ in range(3))
+    y = f.Softmax(q.transpose(0, 2, 1, 3) @ k.transpose(0, 2, 3, 1)) @ v.transpose(0, 2, 1, 3)
+    work = f.work(y.transpose(0, 2, 1, 3).reshape(0, 0, -1) @ f.weights(12, 3))
+    assert (work["Attention"], work["Transpose"]) == (1, 0)
+
+
+def test_a_cache_is_attended_to(f):
+    x = f.Relu(f.input("batch", 3, 1, 4))
+    k, v = (
+        f.Concat(f.input(None, 3, "length", 4, data=np.ones((2, 3, 5, 4), np.float32)), x, axis=2)
+        for _ in range(2)
+    )
+    assert "Attention" in f.optimized(f.Softmax(x @ k.transpose(0, 1, 3, 2)) @ v)

@@ -145,3 +145,16 @@ def test_long_chains_are_merged(f):
     for _ in range(3000):
         y = f.Identity(y.reshape(6, 4).reshape(4, 6))
     assert Program(f.model(f.Relu(y))).ops() == ["Relu"]
+
+
+def test_tied_weights_are_not_copied(f):
+    table = f.weights(80, 64)
+    x = f.Gather(table, f.input("batch", "length", data=np.arange(10).reshape(2, 5)))
+    assert f.work(x @ table.transpose(1, 0))["Gemm"] == 1
+
+
+def test_rows_are_multiplied_without_flattening(f):
+    x = f.input("batch", "length", 4)
+    y = f.Gemm(x.reshape(-1, 4), f.weights(4, 3), f.weights(3))
+    assert f.optimized(y.reshape(x.dim(0), x.dim(1), 3)) == ["MatMul", "Add"]
+    assert "Gemm" in f.optimized(y.reshape(x.dim(1), x.dim(0), 3))
