@@ -12,8 +12,7 @@ static bool is_convertible(ElementType from, ElementType to) {
         return to.kind == KIND_FLOAT;
     if (kind_is_integer(to.kind))
         return kind_is_integer(from.kind) || from.kind == KIND_BOOL;
-    return to.kind == KIND_FLOAT && from.kind != KIND_NONE && from.kind != KIND_COMPLEX &&
-           from.precision <= to.precision;
+    return to.kind == KIND_FLOAT && from.kind != KIND_NONE && from.precision <= to.precision;
 }
 
 // An integer that wraps moves so far that a float64 shows it.
@@ -89,7 +88,7 @@ static float invent_element(ElementType type, int64_t index, double random) {
 rabbet_tensor *input_invent(const rabbet_value *input, int seed) {
     const char *name = rabbet_value_name(input);
     ElementType type = element_type(rabbet_value_dtype(input));
-    if (type.kind == KIND_NONE || type.kind == KIND_COMPLEX)
+    if (type.kind == KIND_NONE)
         fail("input '%s' is of type %s, so no random values can be made for it", name,
              rabbet_dtype_name(type.dtype));
     if (rabbet_value_rank(input) < 0)

@@ -57,7 +57,11 @@ static const char *name_foreign_kind(char kind) {
     static const struct {
         const char *kinds;
         const char *name;
-    } names[] = {{"O", "Python objects"}, {"SU", "strings"}, {"Mm", "dates or times"}, {"V", "raw bytes"}};
+    } names[] = {{"O", "Python objects"},
+                 {"SU", "strings"},
+                 {"Mm", "dates or times"},
+                 {"V", "raw bytes"},
+                 {"c", "complex numbers"}};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (strchr(names[i].kinds, kind))
             return names[i].name;
@@ -148,7 +152,7 @@ rabbet_tensor *npy_decode(Bytes bytes, const char *origin) {
         memcpy(data, bytes.data, size);
     ElementType type = element_type(header.dtype);
     if (header.is_big_endian)
-        reverse_each(data, size, type.bits / (type.kind == KIND_COMPLEX ? 16 : 8));
+        reverse_each(data, size, type.bits / 8);
     // NumPy takes any byte but 0 as true, and a view can leave such bytes in an array.
     for (size_t i = 0; type.kind == KIND_BOOL && i < size; i++)
         data[i] = (char)(data[i] != 0);

@@ -89,7 +89,7 @@ static bool is_row_of_scores(const rabbet_tensor *tensor, ElementType type) {
 void summary_print(const char *name, const rabbet_tensor *tensor) {
     printf("%s: %s\n", text_printable(name), tensor_describe(tensor));
     ElementType type = element_type(rabbet_tensor_dtype(tensor));
-    if (type.kind == KIND_NONE || type.kind == KIND_COMPLEX || tensor_count(tensor) == 0)
+    if (type.kind == KIND_NONE || tensor_count(tensor) == 0)
         return;
     rabbet_tensor *reals = tensor_copy_as(tensor, RABBET_FLOAT64);
     rabbet_tensor *integers = type.kind == KIND_FLOAT ? NULL : tensor_copy_as(tensor, RABBET_INT64);

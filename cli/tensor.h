@@ -5,12 +5,11 @@
 
 // The letters are NumPy's.
 typedef enum Kind {
-    KIND_NONE = 0, // strings and lists
+    KIND_NONE = 0, // strings, lists and complex numbers
     KIND_BOOL = 'b',
     KIND_SIGNED = 'i',
     KIND_UNSIGNED = 'u',
     KIND_FLOAT = 'f',
-    KIND_COMPLEX = 'c',
 } Kind;
 
 typedef struct ElementType {

@@ -117,7 +117,8 @@ const char *texts_suggest(Texts candidates, const char *typed) {
     int limit = 3; // two swapped letters are two edits
     for (int i = 0; i < candidates.count; i++) {
         const char *candidate = candidates.items[i];
-        int distance = strstr(typed, candidate) == typed ? 2 : edit_distance(typed, candidate);
+        bool starts_alike = strncmp(typed, candidate, MIN(strlen(typed), strlen(candidate))) == 0;
+        int distance = MIN(edit_distance(typed, candidate), starts_alike ? 2 : limit);
         if (distance < limit) {
             nearest = candidate;
             limit = distance;

@@ -46,6 +46,7 @@ def test_version_and_help():
     [
         ("inpsect model.onnx", "did you mean 'inspect'"),
         ("benchmark model.onnx", "did you mean 'bench'"),
+        ("insp model.onnx", "did you mean 'inspect'"),
         ("model.onnx", "run, bench, inspect"),
         ("run", "needs a model"),
         ("run model.onnx x.npy", "-i"),

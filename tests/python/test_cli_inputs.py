@@ -86,6 +86,7 @@ def test_floats_that_numpy_lacks_are_taken_and_written_widened(dtype):
         (np.int64([2**31]), "int32", "cannot hold the value 2147483648"),
         (np.int64([-1]), "uint64", "cannot hold the value -1"),
         (np.array(["text"]), "float32", "strings"),
+        (np.array([1j]), "float32", "complex numbers"),
         (np.array([None]), "float32", "Python objects"),
         (np.zeros(2, [("shape", "f4")]), "float32", "structured"),
     ],
