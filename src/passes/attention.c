@@ -11,7 +11,7 @@
 #include "passes/permutation.h"
 #include "passes/rewrite.h"
 
-enum { MAX_STEPS = 5, MAX_BOUND_DEPTH = 8 };
+enum { MAX_STEPS = 6, MAX_BOUND_DEPTH = 8 };
 
 // Adding a number as low as this swallows a score, so that adding it is the same as selecting it.
 static const double swallowing = -1e30;
@@ -61,6 +61,11 @@ static bool match_scores(const Value *scores, int depth, Pattern *pattern) {
     pattern->step_count = depth;
     if (node_is(node, "MatMul") || depth == MAX_STEPS)
         return node_is(node, "MatMul");
+    if (node_is_view(node)) {
+        pattern->steps[depth] = (Step){node};
+        return shape_is_static(value_shape(scores)) && shape_is_static(value_shape(node->inputs[0])) &&
+               match_scores(node->inputs[0], depth + 1, pattern);
+    }
     double factor = 0;
     const Value *unscaled = match_scaled(scores, &factor);
     if (unscaled) {
@@ -103,7 +108,14 @@ static bool match_weights(const Value *weights, Pattern *pattern) {
     const Value *scores = softmax->inputs[0];
     if (weights->tensor.dtype != dtype)
         scores = operand_of(scores, "Cast");
-    return scores && scores->tensor.dtype == dtype && match_scores(scores, 0, pattern);
+    if (!scores || scores->tensor.dtype != dtype || !match_scores(scores, 0, pattern))
+        return false;
+    // Scores may be reshaped to suit a mask, but must then be reshaped back.
+    for (int i = 0; i < pattern->step_count; i++) {
+        if (node_is_view(pattern->steps[i].node))
+            return shape_same(value_shape(scores), value_shape(pattern->product->outputs[0]));
+    }
+    return true;
 }
 
 // Inputs whose dimensions have one name are declared to agree, and Attention holds the caller to that.
@@ -134,6 +146,16 @@ static Value *without_scale(Value *value, double *scale) {
     return unscaled ? unscaled : value;
 }
 
+static Value *build_shape_of(Builder *builder, const Value *value) {
+    return build_ints(builder, (Ints){value_shape(value)->dims, value_rank(value)});
+}
+
+static Value *reshape_like_scores(Builder *builder, Value *mask, const Node *view) {
+    Value *whole = build(builder, "Expand", mask, build_shape_of(builder, view->inputs[0]));
+    return build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), whole,
+                      build_shape_of(builder, view->outputs[0]));
+}
+
 // NULL if there is none.
 static Value *build_mask(Builder *builder, const Pattern *pattern, DType dtype) {
     Value *mask = NULL;
@@ -142,6 +164,8 @@ static Value *build_mask(Builder *builder, const Pattern *pattern, DType dtype) 
         Value *const *inputs = step.node->inputs;
         if (step.factor != 0) {
             mask = mask ? build(builder, "Mul", mask, build_scalar(builder, dtype, step.factor)) : NULL;
+        } else if (node_is_view(step.node)) {
+            mask = mask ? reshape_like_scores(builder, mask, step.node) : NULL;
         } else if (node_is(step.node, "Add")) {
             mask = mask ? build(builder, "Add", mask, inputs[1 - step.slot]) : inputs[1 - step.slot];
         } else {

@@ -143,3 +143,11 @@ def test_a_cache_is_attended_to(f):
         for _ in range(2)
     )
     assert "Attention" in f.optimized(f.Softmax(x @ k.transpose(0, 1, 3, 2)) @ v)
+
+
+@pytest.mark.parametrize(("back", "is_attention"), [((6, 5, 5), True), ((6, 25, 1), False)])
+def test_scores_reshaped_for_a_mask(f, back, is_attention):
+    q, k = (f.input(6, 5, 4) for _ in range(2))
+    scores = (q @ k.transpose(0, 2, 1)).reshape(2, 3, 5, 5) + f.input(2, 1, 5, 5)
+    y = f.Softmax(scores.reshape(*back)) @ f.input(6, back[2], 4)
+    assert ("Attention" in f.optimized(y)) == is_attention
