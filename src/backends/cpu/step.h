@@ -20,6 +20,7 @@ typedef struct Compiler {
     Arena *arena; // lasts as long as the engine
     const Kernels *kernels;
     int threads;
+    Map shared; // for steps to keep what others can use again, such as packed weights
 } Compiler;
 
 typedef struct Planner {

@@ -42,7 +42,8 @@ static float *compile_bias(Compiler *compiler, const Node *node, int64_t columns
     return bias;
 }
 
-static const void *compile(Compiler *compiler, const Node *node) {
+// Layers that share their weights share the packed copy too.
+static PackedMatrix compile_weights(Compiler *compiler, const Node *node) {
     const Tensor *weights = &node->inputs[1]->tensor;
     bool is_transposed = node_int(node, "transB") != 0;
     GemmSource source = {
@@ -53,14 +54,25 @@ static const void *compile(Compiler *compiler, const Node *node) {
         .is_transposed = is_transposed,
         .scale = node_float_or(node, "alpha", 1),
     };
-    int64_t floats = gemm_packed_floats(compiler->kernels, source.depth, source.columns);
+    const char *key =
+        arena_format(compiler->arena, "dense %d %d %a", node->inputs[1]->index, is_transposed, source.scale);
+    float *packed = map_get(&compiler->shared, key);
+    if (!packed) {
+        int64_t floats = gemm_packed_floats(compiler->kernels, source.depth, source.columns);
+        packed = arena_buffer(compiler->arena, floats * sizeof(float));
+        gemm_pack(compiler->kernels, &source, packed);
+        tensor_evict(weights);
+        map_put(compiler->arena, &compiler->shared, key, packed);
+    }
+    return (PackedMatrix){packed, source.depth, source.columns};
+}
+
+static const void *compile(Compiler *compiler, const Node *node) {
     Dense *dense = ARENA_NEW(compiler->arena, Dense);
     dense->input = node->inputs[0];
-    dense->weights =
-        gemm_pack(compiler->kernels, &source, arena_buffer(compiler->arena, floats * sizeof(float)));
-    tensor_evict(weights);
-    float *bias = compile_bias(compiler, node, source.columns);
-    dense->tail = tail_compile(compiler, node->outputs[0], source.columns, bias);
+    dense->weights = compile_weights(compiler, node);
+    int64_t columns = dense->weights.columns;
+    dense->tail = tail_compile(compiler, node->outputs[0], columns, compile_bias(compiler, node, columns));
     return dense;
 }
 
