@@ -1,4 +1,6 @@
 // Ops that move a tensor's edges: Slice inwards, and Pad either way.
+#include "ops/slice.h"
+
 #include <inttypes.h>
 
 #include "ops/families.h"
@@ -28,13 +30,6 @@ static Error *read_axes(const OpCall *call, int slot, Dim count, Shape *out_axes
 // ---- Slice ----
 
 enum { SLICE_STARTS = 1, SLICE_ENDS, SLICE_AXES, SLICE_STEPS };
-
-// What is taken along one axis.
-typedef struct Span {
-    int64_t first;
-    int64_t step;
-    Dim count;
-} Span;
 
 // Exporters write "to the end" as the limit of int32 or of int64.
 static bool takes_whole_axis(Dim size, Dim start, Dim end, Dim step) {
@@ -71,7 +66,7 @@ static Error *count_sliced_axes(const OpCall *call, Dim *out_count) {
     return NULL;
 }
 
-static Error *find_spans(const OpCall *call, Span out_spans[MAX_RANK]) {
+Error *slice_resolve(const OpCall *call, Span out_spans[MAX_RANK]) {
     const Shape *input = &call->inputs[0]->shape;
     Dim count = 0;
     TRY(count_sliced_axes(call, &count));
@@ -94,7 +89,7 @@ static Error *find_spans(const OpCall *call, Span out_spans[MAX_RANK]) {
 static Error *infer_slice(const OpCall *call) {
     Shape *output = &call->outputs[0]->shape;
     Span spans[MAX_RANK] = {{0}};
-    TRY(find_spans(call, spans));
+    TRY(slice_resolve(call, spans));
     output->rank = call->inputs[0]->shape.rank;
     for (int axis = 0; axis < output->rank; axis++)
         output->dims[axis] = spans[axis].count;
@@ -105,7 +100,7 @@ static Error *run_slice(const OpCall *call) {
     const Tensor *input = call->inputs[0];
     const Tensor *output = call->outputs[0];
     Span spans[MAX_RANK] = {{0}};
-    TRY(find_spans(call, spans));
+    TRY(slice_resolve(call, spans));
     int64_t from_strides[MAX_RANK];
     int64_t to_strides[MAX_RANK];
     shape_strides(&input->shape, from_strides);
@@ -122,17 +117,7 @@ static Error *run_slice(const OpCall *call) {
 
 // ---- Pad. Negative pads crop first, and the borders are made from what is left. ----
 
-enum { PAD_PADS = 1, PAD_VALUE, PAD_AXES };
-
-typedef enum PadMode { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP } PadMode;
-
-typedef struct Padding {
-    int mode;
-    Dim before[MAX_RANK];
-    Dim after[MAX_RANK];
-} Padding;
-
-static Error *read_padding(const OpCall *call, Padding *out_padding) {
+Error *pad_resolve(const OpCall *call, Padding *out_padding) {
     *out_padding = (Padding){0};
     TRY(op_choice(call, "mode", (const char *[]){"constant", "edge", "reflect", "wrap", NULL},
                   &out_padding->mode));
@@ -161,7 +146,7 @@ static Error *infer_pad(const OpCall *call) {
     if (op_input(call, PAD_VALUE) && tensor_count(call->inputs[PAD_VALUE]) != 0)
         TRY(op_check_scalar(call, PAD_VALUE));
     Padding padding;
-    TRY(read_padding(call, &padding));
+    TRY(pad_resolve(call, &padding));
     output->rank = input->rank;
     for (int axis = 0; axis < input->rank; axis++)
         output->dims[axis] = dim_add(input->dims[axis], dim_add(padding.before[axis], padding.after[axis]));
@@ -208,7 +193,7 @@ static Error *run_pad(const OpCall *call) {
     const Tensor *output = call->outputs[0];
     size_t size = dtype_size(input->dtype);
     Padding padding;
-    TRY(read_padding(call, &padding));
+    TRY(pad_resolve(call, &padding));
     if (padding.mode == PAD_CONSTANT)
         fill_elements(output->data, pad_value(call), size, tensor_count(output));
 

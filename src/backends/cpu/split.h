@@ -30,3 +30,12 @@ static inline int64_t split_tasks(double cycles, int64_t most, int threads) {
     tasks = CLAMP(tasks, 1, MAX(most, 1));
     return tasks > threads ? tasks - tasks % threads : tasks;
 }
+
+// Takes from the front of a range as much as lies in one row of `length` items. False once it is empty.
+static inline bool split_next_run(Range *range, int64_t length, Range *out_run) {
+    if (range->begin >= range->end)
+        return false;
+    *out_run = (Range){range->begin, MIN(range->end, (range->begin / length + 1) * length)};
+    range->begin = out_run->end;
+    return true;
+}

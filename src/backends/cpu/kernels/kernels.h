@@ -7,14 +7,24 @@
 #pragma once
 
 #include "backends/cpu/kernels/activation.h"
+#include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/depthwise.h"
+#include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/matvec.h"
+#include "backends/cpu/kernels/normalization.h"
 #include "backends/cpu/kernels/pooling.h"
+#include "backends/cpu/kernels/softmax.h"
 
 // clang-format off
 #define KERNEL_GROUPS(GROUP)                  \
     GROUP(ActivationKernels, activation)      \
     GROUP(DepthwiseKernels, depthwise)        \
+    GROUP(NormalizationKernels, normalization)\
+    GROUP(SoftmaxKernels, softmax)            \
+    GROUP(MatvecKernels, matvec)              \
+    GROUP(ElementwiseKernels, elementwise)    \
+    GROUP(CopyKernels, copy)                  \
     GROUP(PoolingKernels, pooling)            \
     GROUP(GemmKernels, gemm)
 // clang-format on

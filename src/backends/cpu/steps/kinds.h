@@ -10,6 +10,11 @@
     KIND(depthwise_step)    \
     KIND(convolution_step)  \
     KIND(pooling_step)      \
+    KIND(attention_step)    \
+    KIND(layer_norm_step)   \
+    KIND(softmax_step)      \
+    KIND(elementwise_step)  \
+    KIND(movement_step)     \
     KIND(view_step)
 // clang-format on
 

@@ -1,0 +1,19 @@
+// Moving matrices of four-byte words, whose type does not matter. Neither side need be aligned.
+#pragma once
+
+#include "base/common.h"
+
+// The rows and columns are the source's, and the strides are in words. The two sides do not overlap.
+typedef struct WordCopy {
+    const void *from;
+    int64_t from_stride;
+    void *to;
+    int64_t to_stride;
+    int64_t rows;
+    int64_t columns;
+} WordCopy;
+
+typedef struct CopyKernels {
+    void (*rows)(const WordCopy *copy);
+    void (*transpose)(const WordCopy *copy);
+} CopyKernels;
