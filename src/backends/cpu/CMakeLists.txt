@@ -15,7 +15,7 @@ function(add_kernels isa)
   string(TOUPPER ${isa} upper)
   add_cpu_objects(rabbet_kernels_${isa} ${kernel_sources})
   target_compile_definitions(rabbet_kernels_${isa} PRIVATE ISA_${upper} ISA_TEXT="${isa}")
-  target_compile_options(rabbet_kernels_${isa} PRIVATE -fno-math-errno ${ARGN})
+  target_compile_options(rabbet_kernels_${isa} PRIVATE -fno-math-errno -ftree-vectorize ${ARGN})
 endfunction()
 
 add_kernels(scalar)
