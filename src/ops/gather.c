@@ -1,4 +1,6 @@
 // Ops that pick elements by index. Each checks its indices, turns them into positions, and copies blocks.
+#include "ops/gather.h"
+
 #include <inttypes.h>
 
 #include "ops/families.h"
@@ -35,9 +37,7 @@ static Error *read_indices(const OpCall *call, int axis, int width, int64_t **ou
     for (int member = 0; member < width; member++) {
         int64_t size = data->dims[axis + member];
         for (int64_t i = member; i < count; i += width) {
-            REQUIRE(given[i] >= -size && given[i] < size,
-                    "the index %" PRId64 " is out of range for axis %d of %s", given[i], axis + member,
-                    shape_text(data).text);
+            TRY(gather_check_index(given[i], data, axis + member));
             indices[i] = given[i] < 0 ? given[i] + size : given[i];
         }
     }

@@ -96,7 +96,7 @@ static void resample(const OpCall *call, const Resize *resize, const ResizeTaps 
 
 // Axes that shrink go first, so that no intermediate is larger than both ends. Inner axes, which have
 // short rows, go while the tensor is smallest.
-static int order_passes(const Resize *resize, const ResizeTaps *taps, int *out_axes) {
+int resize_order_passes(const Resize *resize, const ResizeTaps *taps, int *out_axes) {
     int count = 0;
     for (int axis = 0; axis < resize->rank; axis++) {
         if (resize->axes[axis].output < resize->axes[axis].input)
@@ -156,7 +156,7 @@ static Error *run_resize(const OpCall *call) {
     for (int axis = 0; axis < resize.rank; axis++)
         taps[axis] = resize_taps(call->scratch, &resize, axis);
     int axes[MAX_RANK];
-    int passes = order_passes(&resize, taps, axes);
+    int passes = resize_order_passes(&resize, taps, axes);
 
     DType dtype = passes > 0 ? working_dtype(&resize, output->dtype) : output->dtype;
     Tensor current = {dtype, .shape = call->inputs[0]->shape, .data = (void *)op_read_as(call, 0, dtype)};

@@ -53,3 +53,5 @@ typedef struct ResizeTaps {
 
 // For a static axis that is not empty.
 ResizeTaps resize_taps(Arena *arena, const Resize *resize, int axis);
+// Lists the axes that change, in the order that costs least, and returns how many there are.
+int resize_order_passes(const Resize *resize, const ResizeTaps *taps, int *out_axes);

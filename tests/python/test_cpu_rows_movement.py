@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
+from binding import Program, RabbetError
 from cpu_cases import check_node, check_nodes
 from onnx.helper import make_node
-from oracle import constant, floats
+from oracle import constant, floats, op_model
 
 DTYPES = [np.float32, np.int64, np.uint8, np.float16]
 
@@ -53,3 +54,29 @@ def test_a_view_is_not_overwritten_in_place():
         make_node("Concat", ["bottom", "soft", "top"], ["z"], axis=1),
     ]
     check_nodes(nodes, {"x": floats(6, 33)}, outputs=["y", "z", "bottom"])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_gather(axis, dtype):
+    table = numbered((20, 30, 70), dtype)
+    indices = np.random.default_rng(0).integers(-20, 20, (4, 25))
+    check_node("gather", "Gather", constant(table), indices, axis=axis)
+    check_node("gather", "Gather", table, indices.astype(np.int32), axis=axis)
+    for index in (3, [-2], [[19]]):
+        check_node(None, "Gather", table, constant(index), axis=axis)
+
+
+@pytest.mark.parametrize("indices", [np.array([0, 5]), np.array([-6]), constant([5])])
+def test_gather_refuses_an_index_out_of_range(indices):
+    model, feeds = op_model("Gather", floats(5, 3), indices)
+    with pytest.raises(RabbetError, match="out of range for axis 0"):
+        Program(model, "cpu").run(feeds)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("mapping", ["half_pixel", "align_corners", "asymmetric"])
+@pytest.mark.parametrize("scales", [[1, 2, 2, 1], [1, 1, 1.7, 0.4], [2, 0.5, 1, 3], [1, 1, 1, 1]])
+def test_resize(mode, mapping, scales):
+    options = {"mode": mode, "coordinate_transformation_mode": mapping, "oracle": "portable"}
+    check_node(None, "Resize", floats(2, 20, 30, 19), None, constant(scales, np.float32), **options)

@@ -8,6 +8,11 @@ static inline bool step_takes_float32(const Value *value, const char **out_reaso
     return !value || value->tensor.dtype == RABBET_FLOAT32 || step_refuse(out_reason, "it is not in float32");
 }
 
+static inline bool step_takes_whole_bytes(const Value *value, const char **out_reason) {
+    return dtype_in(value->tensor.dtype, DTYPES_WHOLE_BYTES) ||
+           step_refuse(out_reason, "its elements do not fill whole bytes");
+}
+
 // The attribute `axis` counted from the front, once the shape rule has checked it against the rank.
 static inline int node_axis(const Node *node, int rank) {
     int64_t axis = node_int(node, "axis");
@@ -20,4 +25,19 @@ static inline OpCall plan_op_call(const Planner *planner, const Node *node) {
     for (int slot = 0; slot < node->input_count; slot++)
         inputs[slot] = node->inputs[slot] ? plan_tensor(planner, node->inputs[slot]) : NULL;
     return (OpCall){node, inputs, node->input_count, .scratch = planner->arena};
+}
+
+// The axis of a Transpose's input that an axis of its output is.
+static inline int transposed_axis(const Node *transpose, int rank, int axis) {
+    Ints perm = node_ints(transpose, "perm");
+    return perm.count > 0 ? (int)perm.items[axis] : rank - 1 - axis;
+}
+
+// The strides with which a dense tensor reads as a Transpose's output, or for NULL, as itself.
+static inline void transposed_strides(const Node *transpose, const Shape *input,
+                                      int64_t out_strides[MAX_RANK]) {
+    int64_t strides[MAX_RANK];
+    shape_strides(input, strides);
+    for (int axis = 0; axis < input->rank; axis++)
+        out_strides[axis] = strides[transpose ? transposed_axis(transpose, input->rank, axis) : axis];
 }

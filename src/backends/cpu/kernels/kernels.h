@@ -14,6 +14,7 @@
 #include "backends/cpu/kernels/matvec.h"
 #include "backends/cpu/kernels/normalization.h"
 #include "backends/cpu/kernels/pooling.h"
+#include "backends/cpu/kernels/reduction.h"
 #include "backends/cpu/kernels/softmax.h"
 
 // clang-format off
@@ -25,6 +26,7 @@
     GROUP(MatvecKernels, matvec)              \
     GROUP(ElementwiseKernels, elementwise)    \
     GROUP(CopyKernels, copy)                  \
+    GROUP(ReductionKernels, reduction)        \
     GROUP(PoolingKernels, pooling)            \
     GROUP(GemmKernels, gemm)
 // clang-format on

@@ -10,9 +10,14 @@
     KIND(depthwise_step)    \
     KIND(convolution_step)  \
     KIND(pooling_step)      \
+    KIND(matmul_step)       \
     KIND(attention_step)    \
     KIND(layer_norm_step)   \
     KIND(softmax_step)      \
+    KIND(channel_norm_step) \
+    KIND(reduce_step)       \
+    KIND(resize_step)       \
+    KIND(gather_step)       \
     KIND(elementwise_step)  \
     KIND(movement_step)     \
     KIND(view_step)

@@ -6,12 +6,8 @@
 #include "ops/walk.h"
 
 static void add_transpose(Planner *planner, Boxes *boxes, const Node *node) {
-    Ints perm = node_ints(node, "perm");
-    int rank = plan_shape(planner, node->inputs[0])->rank;
-    BoxSide input = box_side(planner, node->inputs[0]);
-    BoxSide from = input;
-    for (int axis = 0; axis < rank; axis++)
-        from.strides[axis] = input.strides[perm.count > 0 ? perm.items[axis] : rank - 1 - axis];
+    BoxSide from = {node->inputs[0]};
+    transposed_strides(node, plan_shape(planner, from.value), from.strides);
     boxes_add_or_view(planner, boxes, &from, node->outputs[0]);
 }
 
@@ -50,7 +46,8 @@ static void add_slice(Planner *planner, Boxes *boxes, const Node *node) {
 
 static void add_expand(Planner *planner, Boxes *boxes, const Node *node) {
     BoxSide from = {node->inputs[0]};
-    broadcast_strides(plan_shape(planner, from.value), plan_shape(planner, node->outputs[0])->rank, from.strides);
+    broadcast_strides(plan_shape(planner, from.value), plan_shape(planner, node->outputs[0])->rank,
+                      from.strides);
     boxes_add_or_view(planner, boxes, &from, node->outputs[0]);
 }
 
@@ -111,8 +108,7 @@ static bool supports(const Node *node, const char **out_reason) {
         return false;
     if (node_is(node, "Pad") && !text_equal(node_string(node, "mode"), "constant"))
         return step_refuse(out_reason, "its borders are not constant");
-    return dtype_in(node->inputs[0]->tensor.dtype, DTYPES_WHOLE_BYTES) ||
-           step_refuse(out_reason, "its elements do not fill whole bytes");
+    return step_takes_whole_bytes(node->inputs[0], out_reason);
 }
 
 static void plan(Planner *planner, const void *compiled) {
