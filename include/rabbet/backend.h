@@ -107,6 +107,8 @@ typedef struct rabbet_host {
 typedef struct rabbet_backend_options {
     size_t size;
     int threads;
+    rabbet_precision precision; // values that enter or leave an engine keep their types
+    size_t workspace_limit;     // on a device; SIZE_MAX if there is none
 } rabbet_backend_options;
 
 typedef enum rabbet_copy {
@@ -123,6 +125,8 @@ typedef struct rabbet_backend {
     int version; // RABBET_BACKEND_VERSION
     const char *name;
     bool wants_channels_last;
+    unsigned precisions; // a bit, 1 << precision, for each that it has besides fp32
+    int device_type;     // DLPack's number for its kind of memory, or 0
 
     // Optional; without them the context is NULL.
     rabbet_error *(*open)(const rabbet_backend_options *options, void **out_context);
@@ -131,7 +135,8 @@ typedef struct rabbet_backend {
     // Says no with a reason, a string that outlives the context. Types are known here; ranks and
     // dimensions may be open, and the answer holds for whatever they turn out to be.
     bool (*supports)(void *context, const rabbet_node *node, const char **out_reason);
-    // If this fails, Rabbet warns and offers the nodes to the next back end.
+    // If this fails, Rabbet warns and offers the nodes to the next back end. RABBET_OUT_OF_MEMORY or
+    // RABBET_DEVICE_FAILED, here or later, makes it give up the device altogether.
     rabbet_error *(*compile)(void *context, const rabbet_segment *segment, void **out_engine);
     void (*destroy_engine)(void *engine);
 

@@ -98,6 +98,12 @@ RABBET_API rabbet_error *rabbet_tensor_create(rabbet_dtype dtype, int rank, cons
 // A tensor over the caller's memory, which is aligned for its type and outlives the tensor.
 RABBET_API rabbet_error *rabbet_tensor_wrap(rabbet_dtype dtype, int rank, const int64_t *dims, void *data,
                                             rabbet_tensor **out_tensor);
+// A tensor over a dense DLPack tensor, in host memory or on a back end's device. On success it takes the
+// DLPack tensor over, and calls its deleter when it is freed. Work that writes the memory must have
+// finished before a run begins; the run's own has finished when it returns.
+struct DLManagedTensor;
+RABBET_API rabbet_error *rabbet_tensor_from_dlpack(struct DLManagedTensor *managed,
+                                                   rabbet_tensor **out_tensor);
 // Reads a file that holds one ONNX TensorProto.
 RABBET_API rabbet_error *rabbet_tensor_open(const char *path, rabbet_tensor **out_tensor);
 // A copy with another element type, by the rules of ONNX's Cast.
@@ -136,12 +142,25 @@ RABBET_API rabbet_error *rabbet_options_set_dim(rabbet_options *options, const c
 
 // Read by rabbet_program_compile. Back ends are tried in the order added, and the portable kernels take
 // what is left. A back end is "cpu" (the default), "portable", or the path of a module (see backend.h).
+// If a device is missing, fails or runs out of memory, even in a run, the back ends after it take over
+// with one warning. With none after it, that is an error.
 RABBET_API rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *backend);
+
+typedef enum rabbet_precision {
+    RABBET_PRECISION_FP32 = 0,
+    RABBET_PRECISION_FP16 = 1,
+    RABBET_PRECISION_BF16 = 2,
+} rabbet_precision;
+
+// Lets engines hold float32 values in a narrower type. Inputs and outputs keep their types.
+RABBET_API void rabbet_options_set_precision(rabbet_options *options, rabbet_precision precision);
+// The most that a session may take on a device for inner values and scratch. 0, the default, is no limit.
+RABBET_API void rabbet_options_set_workspace_limit(rabbet_options *options, size_t bytes);
 // The size of the program's own pool, as in rabbet_pool_create.
 RABBET_API void rabbet_options_set_threads(rabbet_options *options, int threads);
 // Shares a pool instead. The options and the program keep it alive.
 RABBET_API void rabbet_options_set_pool(rabbet_options *options, rabbet_pool *pool);
-// Warnings are dropped unless there is a handler.
+// Warnings are dropped unless there is a handler. It may be called for as long as the program lives.
 RABBET_API void rabbet_options_set_warning_handler(rabbet_options *options,
                                                    void (*handler)(void *context, const char *message),
                                                    void *context);

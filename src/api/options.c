@@ -95,6 +95,14 @@ rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *ba
     return add(add_string, (Addition){options, backend, &options->backends});
 }
 
+void rabbet_options_set_precision(rabbet_options *options, rabbet_precision precision) {
+    options->precision = precision;
+}
+
+void rabbet_options_set_workspace_limit(rabbet_options *options, size_t bytes) {
+    options->workspace_limit = bytes;
+}
+
 void rabbet_options_set_threads(rabbet_options *options, int threads) {
     options->threads = threads;
 }

@@ -1,3 +1,5 @@
+#include <dlpack.h>
+
 #include "base/file.h"
 #include "formats/onnx/onnx.h"
 #include "graph/convert.h"
@@ -28,7 +30,7 @@ static Error *make(void *context) {
         tensor->is_mapped = false;
     }
     making->handle = ARENA_NEW(making->arena, rabbet_tensor);
-    *making->handle = (rabbet_tensor){{*tensor}, making->arena};
+    *making->handle = (rabbet_tensor){{*tensor}, .arena = making->arena};
     return NULL;
 }
 
@@ -64,14 +66,18 @@ rabbet_error *rabbet_tensor_convert(const rabbet_tensor *tensor, rabbet_dtype dt
                                     rabbet_tensor **out_tensor) {
     const Tensor *from = &tensor->datum.tensor;
     REQUIRE(dtype_in(from->dtype, DTYPES_ALL), "a %s cannot be converted", dtype_name(from->dtype));
+    REQUIRE(!tensor->device_type, "a tensor on a device cannot be converted");
     TRY(make_tensor((Making){.tensor = {.dtype = dtype, .shape = from->shape}}, out_tensor));
     convert_elements(rabbet_tensor_data(*out_tensor), dtype, from->data, from->dtype, tensor_count(from));
     return NULL;
 }
 
 void rabbet_tensor_free(rabbet_tensor *tensor) {
-    if (tensor)
-        arena_destroy(tensor->arena);
+    if (!tensor)
+        return;
+    if (tensor->managed && tensor->managed->deleter)
+        tensor->managed->deleter(tensor->managed);
+    arena_destroy(tensor->arena);
 }
 
 const char *rabbet_dtype_name(rabbet_dtype dtype) {

@@ -3,6 +3,8 @@
 
 #include "base/vector.h"
 
+enum { NAMES_IN_A_MESSAGE = 12 };
+
 typedef VECTOR(const char *) StringVector;
 
 // "a, b and c", each between `quote`s. Past `limit` items, the rest are only counted.

@@ -53,11 +53,13 @@ static Error *find_table(Arena *arena, const char *name, const rabbet_host *host
     return NULL;
 }
 
-static Error *open_backend(Program *program, const char *name, const rabbet_host *host) {
+static Error *open_backend(Program *program, const char *name, rabbet_precision precision,
+                           const rabbet_host *host) {
     Backend backend = {.index = program->backend_count};
     TRY(find_table(program->arena, name, host, &backend.table));
     if (backend.table->open) {
-        rabbet_backend_options options = {.size = sizeof options, .threads = pool_threads(program->pool)};
+        rabbet_backend_options options = {sizeof options, pool_threads(program->pool), precision,
+                                          program->workspace_limit};
         TRY(backend.table->open(&options, &backend.context));
         arena_defer(program->arena, backend.table->close, backend.context);
     }
@@ -77,18 +79,42 @@ static Error *check_names(const StringVector *names) {
     return NULL;
 }
 
-Error *backends_open(Program *program, const Options *options, const rabbet_host *host) {
+static void check_precision(const Program *program, const Options *options) {
+    if (options->precision == RABBET_PRECISION_FP32)
+        return;
+    for (int i = 0; i < program->backend_count; i++) {
+        if (program->backends[i].table->precisions >> options->precision & 1)
+            return;
+    }
+    warning_report(&options->warnings,
+                   error_unsupported("no back end in use has %s, so the model runs in fp32",
+                                     options->precision == RABBET_PRECISION_FP16 ? "fp16" : "bf16"));
+}
+
+Error *backends_open(Program *program, const Options *options, const rabbet_host *host,
+                     StringVector *out_fallbacks) {
     StringVector names =
         options->backends.count > 0 ? options->backends : (StringVector){(const char *[]){"cpu"}, 1};
     TRY(check_names(&names));
+    REQUIRE((unsigned)options->precision <= RABBET_PRECISION_BF16, "%d is not a precision",
+            (int)options->precision);
+    bool has_warned = false;
+    int first_fallback = names.count;
     // The portable kernels take everything, so nothing after them would be asked.
     for (int i = 0; i < names.count && !text_equal(names.items[i], "portable"); i++) {
-        Error *error = error_context(open_backend(program, names.items[i], host),
+        Error *error = error_context(open_backend(program, names.items[i], options->precision, host),
                                      "cannot use the back end '%s'", names.items[i]);
         if (error && i == names.count - 1)
             return error;
+        has_warned |= error != NULL;
         if (error)
             warning_report(&options->warnings, error);
+        else if (backend_device(&program->backends[program->backend_count - 1]) != HOST)
+            first_fallback = i + 1;
     }
+    if (!has_warned)
+        check_precision(program, options);
+    for (int i = first_fallback; i < names.count; i++)
+        VECTOR_PUSH(program->arena, out_fallbacks, arena_string(program->arena, names.items[i]));
     return NULL;
 }

@@ -4,5 +4,7 @@
 #include "driver/options.h"
 
 // They stay open as long as the program's arena. One that cannot be opened is left out, with a warning,
-// if another follows it; the last one's failure is an error.
-Error *backends_open(Program *program, const Options *options, const rabbet_host *host);
+// if another follows it; the last one's failure is an error. If a device was opened, `out_fallbacks` gets
+// the names of the back ends after the last such.
+Error *backends_open(Program *program, const Options *options, const rabbet_host *host,
+                     StringVector *out_fallbacks);

@@ -10,7 +10,20 @@ typedef struct Compilation {
     const Options *options;
     const rabbet_host *host;
     Program *program;
+    Program *substitute; // if a device failed at once
 } Compilation;
+
+// The model compiled without its devices, once one of them has failed.
+typedef struct Spare {
+    rabbet_model *model;
+    Options options;
+    const rabbet_host *host;
+    Program *_Atomic program;
+} Spare;
+
+static void release_spare(void *resource) {
+    program_release(((Spare *)resource)->program);
+}
 
 static void release_model(void *model) {
     model_release(model);
@@ -18,6 +31,36 @@ static void release_model(void *model) {
 
 static void release_pool(void *pool) {
     pool_release(pool);
+}
+
+// Sessions on several threads may come at once. The first to finish compiling is kept, and warns.
+static Error *find_spare(void *context, Error *cause, Program **out_program) {
+    Spare *spare = context;
+    Program *program = NULL;
+    Error *error =
+        spare->program ? NULL : model_compile(spare->model, &spare->options, spare->host, &program);
+    Program *none = NULL;
+    if (program && atomic_compare_exchange_strong(&spare->program, &none, program)) {
+        warning_report(&spare->options.warnings,
+                       error_context(cause, "falling back to '%s'", spare->options.backends.items[0]));
+    } else {
+        program_release(program);
+        error_free(cause);
+    }
+    TRY(error);
+    *out_program = spare->program;
+    return NULL;
+}
+
+static void keep_spare(const Compilation *compilation, StringVector backends) {
+    Program *program = compilation->program;
+    Spare *spare = ARENA_NEW(program->arena, Spare);
+    spare->model = compilation->model;
+    spare->options =
+        (Options){.backends = backends, .pool = program->pool, .warnings = compilation->options->warnings};
+    spare->host = compilation->host;
+    arena_defer(program->arena, release_spare, spare);
+    program->fallback = (Fallback){find_spare, spare};
 }
 
 static Error *optimize(const Model *model, const Program *program, Graph **out_core) {
@@ -39,18 +82,25 @@ static Error *compile(void *context) {
     if (!program->pool)
         TRY(pool_create(options->threads, &program->pool));
     arena_defer(arena, release_pool, program->pool);
-    TRY(backends_open(program, options, compilation->host));
+    program->workspace_limit = options->workspace_limit > 0 ? options->workspace_limit : SIZE_MAX;
+    StringVector fallbacks = {0};
+    TRY(backends_open(program, options, compilation->host, &fallbacks));
+    if (fallbacks.count > 0)
+        keep_spare(compilation, fallbacks);
 
     Graph *core = NULL;
     TRY(model_error(compilation->model, optimize(&compilation->model->model, program, &core)));
-    program_compile(program, core, &options->warnings);
-    return NULL;
+    Error *error = program_compile(program, core, &options->warnings);
+    if (!is_device_failure(error) || !program->fallback.find)
+        return error;
+    return program->fallback.find(program->fallback.context, error, &compilation->substitute);
 }
 
 Error *model_compile(rabbet_model *model, const Options *options, const rabbet_host *host,
                      Program **out_program) {
     Compilation compilation = {arena_create(), model, options, host};
     TRY(arena_initialize(compilation.arena, compile, &compilation));
-    *out_program = compilation.program;
+    *out_program = program_retain(compilation.substitute ? compilation.substitute : compilation.program);
+    program_release(compilation.program);
     return NULL;
 }

@@ -27,6 +27,8 @@ typedef struct rabbet_options {
     VECTOR(DimOption) dims;
 
     StringVector backends;
+    rabbet_precision precision;
+    size_t workspace_limit;
     int threads;
     Pool *pool;
     Warnings warnings;

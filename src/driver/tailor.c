@@ -3,8 +3,6 @@
 #include "driver/lower.h"
 #include "graph/cut.h"
 
-enum { NAMES_IN_A_MESSAGE = 12 };
-
 typedef struct Tailor {
     Model *model;
     const Options *options;

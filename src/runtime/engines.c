@@ -79,8 +79,8 @@ static bool has_only_views(const Piece *piece) {
     return true;
 }
 
-static void offer(Program *program, const Routine *routine, Partition *partition, const Backend *backend,
-                  const Warnings *warnings) {
+static Error *offer(Program *program, const Routine *routine, Partition *partition, const Backend *backend,
+                    const Warnings *warnings) {
     PieceVector segments =
         partition_claim(partition, &(Claim){backend, backend_takes, backend->min_segment_size});
     for (int i = 0; i < segments.count; i++) {
@@ -92,15 +92,18 @@ static void offer(Program *program, const Routine *routine, Partition *partition
         Error *error = compile_segment(program, routine, segment);
         if (!error)
             continue;
+        if (is_device_failure(error))
+            return error_context(error, "the %s back end", backend->table->name);
         warning_report(warnings, error_context(error, "the %s back end gives up %d nodes from '%s' on",
                                                backend->table->name, segment->nodes.count,
                                                node_label(segment->nodes.items[0])));
         partition_release(partition, segment, "its segment failed to compile");
     }
+    return NULL;
 }
 
-PieceVector engines_compile(Program *program, const Routine *routine, int stage, const Warnings *warnings,
-                            Arena *scratch) {
+Error *engines_compile(Program *program, const Routine *routine, int stage, const Warnings *warnings,
+                       Arena *scratch, PieceVector *out_pieces) {
     const NodeVector *nodes = &routine->stages[stage].nodes;
     NodeVector working = {0};
     for (int i = 0; i < nodes->count; i++) {
@@ -109,6 +112,7 @@ PieceVector engines_compile(Program *program, const Routine *routine, int stage,
     }
     Partition *partition = partition_create(scratch, &working);
     for (int i = 0; i < program->backend_count; i++)
-        offer(program, routine, partition, &program->backends[i], warnings);
-    return partition_pieces(partition);
+        TRY(offer(program, routine, partition, &program->backends[i], warnings));
+    *out_pieces = partition_pieces(partition);
+    return NULL;
 }

@@ -4,6 +4,7 @@
 #include "partition/partition.h"
 #include "runtime/program.h"
 
-// Returns the stage's pieces, producers first, in `scratch`. A piece with an owner has a Step as its engine.
-PieceVector engines_compile(Program *program, const Routine *routine, int stage, const Warnings *warnings,
-                            Arena *scratch);
+// Gives the stage's pieces, producers first, in `scratch`. A piece with an owner has a Step as its engine.
+// It fails only for want of memory or of a working device.
+Error *engines_compile(Program *program, const Routine *routine, int stage, const Warnings *warnings,
+                       Arena *scratch, PieceVector *out_pieces);

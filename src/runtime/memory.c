@@ -1,6 +1,8 @@
 #include "runtime/memory.h"
 
-enum { SMALLEST_SIZE_CLASS = 6, HOST_ALIGNMENT = 256 };
+#include "base/layout.h"
+
+enum { SMALLEST_SIZE_CLASS = 6 };
 
 typedef struct DeviceMemory {
     Device *device;
@@ -19,7 +21,8 @@ static Error *allocate(Device *device, Arena *arena, size_t bytes, void **out_da
     }
     DeviceMemory *memory = ARENA_NEW(arena, DeviceMemory);
     memory->device = device;
-    TRY(device->table->allocate(device->stream, bytes, &memory->data));
+    TRY(error_context(device->table->allocate(device->stream, bytes, &memory->data), "the %s back end",
+                      device->table->name));
     arena_defer(arena, free_device_memory, memory);
     *out_data = memory->data;
     return NULL;
@@ -28,16 +31,21 @@ static Error *allocate(Device *device, Arena *arena, size_t bytes, void **out_da
 Error *device_reserve_workspace(Device *device, size_t bytes) {
     if (device->workspace && bytes <= device->workspace_bytes)
         return NULL;
+    if (bytes > device->workspace_limit)
+        return error_create(RABBET_OUT_OF_MEMORY,
+                            "the %s back end needs a workspace of %zu bytes, and the limit is %zu",
+                            device->table ? device->table->name : "portable", bytes, device->workspace_limit);
     // Shapes that have grown once tend to grow again, a little at a time.
     if (device->workspace)
-        bytes += bytes / 4;
+        bytes = MIN(bytes + bytes / 4, device->workspace_limit);
     arena_destroy(device->workspace_arena);
     device->workspace_arena = NULL;
     device->workspace = NULL;
     device->workspace_arena = arena_child(device->arena);
+    size_t slack = device->table && bytes > 0 ? 0 : LAYOUT_ALIGNMENT;
     void *data = NULL;
-    TRY(allocate(device, device->workspace_arena, bytes + HOST_ALIGNMENT, &data));
-    device->workspace = (uint8_t *)data + -(uintptr_t)data % HOST_ALIGNMENT;
+    TRY(allocate(device, device->workspace_arena, bytes + slack, &data));
+    device->workspace = (uint8_t *)data + -(uintptr_t)data % LAYOUT_ALIGNMENT;
     device->workspace_bytes = bytes;
     return NULL;
 }
@@ -50,6 +58,9 @@ Error *device_copy(Device *to_device, void *to, Device *from_device, const void 
         memmove(to, from, bytes);
         return NULL;
     }
+    if (from_device->table && mover != from_device)
+        return error_unsupported("memory cannot be copied straight from the %s back end to %s",
+                                 from_device->table->name, mover->table->name);
     rabbet_copy direction = to_device == from_device ? RABBET_COPY_ON_DEVICE
                             : mover == to_device     ? RABBET_COPY_TO_DEVICE
                                                      : RABBET_COPY_TO_HOST;

@@ -24,6 +24,7 @@ struct Device {
     Arena *arena;
     const rabbet_backend *table; // NULL for the host
     void *stream;
+    size_t workspace_limit;
     Arena *workspace_arena;
     uint8_t *workspace;
     size_t workspace_bytes;

@@ -122,7 +122,7 @@ Error *plan_find(Frame *frame, int stage_index, const Plan **out_plan) {
     while (place < cache->count && !fits(cache->plans[place], stage, frame->shapes))
         place++;
     if (place == cache->count) {
-        place = make_room(cache, frame->session->arena);
+        place = make_room(cache, frame->session->program_arena);
         TRY(make_plan(cache->plans[place], frame, stage));
     }
     Plan *plan = cache->plans[place];

@@ -36,10 +36,11 @@ static Step portable_step(const Node *node) {
                   .outputs = {node->outputs, node->output_count}};
 }
 
-static void add_planned_steps(Program *program, Routine *routine, int index, const Warnings *warnings) {
+static Error *add_planned_steps(Program *program, Routine *routine, int index, const Warnings *warnings) {
     Stage *stage = &routine->stages[index];
     Arena *scratch = arena_child(program->arena);
-    PieceVector pieces = engines_compile(program, routine, index, warnings, scratch);
+    PieceVector pieces = {0};
+    TRY(engines_compile(program, routine, index, warnings, scratch, &pieces));
     for (int i = 0; i < pieces.count; i++) {
         const Piece *piece = pieces.items[i];
         Step step = piece->owner ? *(Step *)piece->engine : portable_step(piece->nodes.items[0]);
@@ -48,33 +49,36 @@ static void add_planned_steps(Program *program, Routine *routine, int index, con
     arena_destroy(scratch);
     for (int i = 0; i < stage->planned_values.count; i++)
         align_constants(stage->planned_values.items[i]->producer);
+    return NULL;
 }
 
-static Routine *compile_routine(Program *program, Graph *graph, const Warnings *warnings) {
+static Error *compile_routine(Program *program, Graph *graph, const Warnings *warnings,
+                              Routine **out_routine) {
     Arena *arena = program->arena;
-    Routine *routine = ARENA_NEW(arena, Routine);
+    Routine *routine = *out_routine = ARENA_NEW(arena, Routine);
     routine->graph = graph;
     routine->index = program->routines.count;
     VECTOR_PUSH(arena, &program->routines, routine);
 
     stages_assign(routine, arena);
     for (int stage = 0; stage < routine->stage_count; stage++)
-        add_planned_steps(program, routine, stage, warnings);
+        TRY(add_planned_steps(program, routine, stage, warnings));
     FOR_EACH_NODE (node, graph) {
         if (!node_ends_stage(node))
             continue;
         Step step = portable_step(node);
         step.bodies = ARENA_ARRAY(arena, Routine *, node->regions.count);
         for (int i = 0; i < node->regions.count; i++)
-            step.bodies[i] = compile_routine(program, node->regions.items[i], warnings);
+            TRY(compile_routine(program, node->regions.items[i], warnings, &step.bodies[i]));
         VECTOR_PUSH(arena, &routine->stages[routine->nodes[node->index].stage].steps, step);
     }
     lifetimes_assign(routine, arena);
-    return routine;
+    return NULL;
 }
 
-void program_compile(Program *program, Graph *graph, const Warnings *warnings) {
-    compile_routine(program, graph, warnings);
+Error *program_compile(Program *program, Graph *graph, const Warnings *warnings) {
+    Routine *main_routine = NULL;
+    return compile_routine(program, graph, warnings, &main_routine);
 }
 
 Program *program_retain(Program *program) {

@@ -96,17 +96,32 @@ struct Routine {
     ValueRole *values; // by value index
 };
 
-typedef struct rabbet_program {
+typedef struct rabbet_program Program;
+
+// What takes over when a device fails.
+typedef struct Fallback {
+    // Lends out the same model compiled for the host, and consumes `cause`. NULL if there is no fallback.
+    Error *(*find)(void *context, Error *cause, Program **out_program);
+    void *context;
+} Fallback;
+
+static inline bool is_device_failure(const Error *error) {
+    return error && (error->status == RABBET_OUT_OF_MEMORY || error->status == RABBET_DEVICE_FAILED);
+}
+
+struct rabbet_program {
     Arena *arena; // a root, which holds the program itself
     atomic_int references;
     Pool *pool;
     Backend backends[MAX_BACKENDS];
     int backend_count;
     VECTOR(Routine *) routines; // the main graph's first
-} Program;
+    size_t workspace_limit;
+    Fallback fallback;
+};
 
 // Partitions an optimized graph among the program's back ends, and compiles its engines.
-void program_compile(Program *program, Graph *graph, const Warnings *warnings);
+Error *program_compile(Program *program, Graph *graph, const Warnings *warnings);
 
 Program *program_retain(Program *program);
 void program_release(Program *program);

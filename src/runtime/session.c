@@ -1,10 +1,7 @@
 #include "runtime/session.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "runtime/execute.h"
-
-enum { NAMES_IN_A_MESSAGE = 12 };
 
 static void release_program(void *program) {
     program_release(program);
@@ -15,10 +12,11 @@ static Error *open_stream(Session *session, const Backend *backend) {
     void **stream = &session->streams[backend->index];
     if (table->create_stream) {
         TRY(error_context(table->create_stream(backend->context, stream), "the %s back end", table->name));
-        arena_defer(session->arena, table->destroy_stream, *stream);
+        arena_defer(session->program_arena, table->destroy_stream, *stream);
     }
     if (backend_device(backend) != HOST)
-        session->devices[backend_device(backend)] = (Device){session->arena, table, *stream};
+        session->devices[backend_device(backend)] =
+            (Device){session->program_arena, table, *stream, session->program->workspace_limit};
     return NULL;
 }
 
@@ -27,10 +25,10 @@ static Frame create_frame(Session *session, const Routine *routine) {
     Frame frame = {
         .session = session,
         .routine = routine,
-        .data = ARENA_ARRAY(session->arena, Datum, graph->value_count),
-        .shapes = ARENA_ARRAY(session->arena, Tensor, graph->value_count),
-        .caches = ARENA_ARRAY(session->arena, PlanCache, routine->stage_count),
-        .results = ARENA_ARRAY(session->arena, Datum, graph->outputs.count),
+        .data = ARENA_ARRAY(session->program_arena, Datum, graph->value_count),
+        .shapes = ARENA_ARRAY(session->program_arena, Tensor, graph->value_count),
+        .caches = ARENA_ARRAY(session->program_arena, PlanCache, routine->stage_count),
+        .results = ARENA_ARRAY(session->program_arena, Datum, graph->outputs.count),
     };
     for (int i = 0; i < graph->constants.count; i++) {
         const Value *constant = graph->constants.items[i];
@@ -38,6 +36,45 @@ static Frame create_frame(Session *session, const Routine *routine) {
         frame.data[constant->index] = (Datum){constant->tensor, session_host(session)};
     }
     return frame;
+}
+
+// Sets the session up for its program, which stays alive until the session ends.
+static Error *attach(void *context) {
+    Session *session = context;
+    Program *program = session->program;
+    memset(session->streams, 0, sizeof session->streams);
+    session->frames = NULL;
+    arena_reset(session->program_arena);
+    memset(&session->devices[HOST + 1], 0, (MAX_DEVICES - 1) * sizeof(Device));
+    for (int i = 0; i < program->backend_count; i++)
+        TRY(open_stream(session, &program->backends[i]));
+    Frame *frames = ARENA_ARRAY(session->program_arena, Frame, program->routines.count);
+    for (int i = 0; i < program->routines.count; i++)
+        frames[i] = create_frame(session, program->routines.items[i]);
+    session->frames = frames;
+    return NULL;
+}
+
+static bool is_on_host(const Datum *data, int count) {
+    for (int i = 0; i < count; i++) {
+        if (data[i].device && data[i].device->table)
+            return false;
+    }
+    return true;
+}
+
+// The caller's tensors on a device cannot be reached without that device.
+static bool can_fall_back(const Session *session, const Error *error) {
+    const Graph *graph = program_graph(session->program);
+    return is_device_failure(error) && session->program->fallback.find &&
+           is_on_host(session->inputs, graph->inputs.count) &&
+           is_on_host(session->destinations, graph->outputs.count);
+}
+
+static Error *fall_back(Session *session, Error *cause) {
+    const Fallback *fallback = &session->program->fallback;
+    TRY(fallback->find(fallback->context, cause, &session->program));
+    return arena_protect(session->arena, attach, session);
 }
 
 typedef struct Creation {
@@ -49,25 +86,20 @@ typedef struct Creation {
 static Error *create(void *context) {
     Creation *creation = context;
     Arena *arena = creation->arena;
-    Program *program = creation->program;
-    arena_defer(arena, release_program, program_retain(program));
+    arena_defer(arena, release_program, program_retain(creation->program));
     Session *session = creation->session = ARENA_NEW(arena, Session);
     session->arena = arena;
-    session->program = program;
     session->scratch = arena_child(arena);
+    session->program = creation->program;
+    session->program_arena = arena_child(arena);
     session->profiler.scratch = arena_child(arena);
-    session->devices[HOST].arena = arena;
-    for (int i = 0; i < program->backend_count; i++)
-        TRY(open_stream(session, &program->backends[i]));
-
-    session->frames = ARENA_ARRAY(arena, Frame, program->routines.count);
-    for (int i = 0; i < program->routines.count; i++)
-        session->frames[i] = create_frame(session, program->routines.items[i]);
-    const Graph *graph = program_graph(program);
+    session->devices[HOST] = (Device){arena, .workspace_limit = SIZE_MAX};
+    const Graph *graph = program_graph(session->program);
     session->inputs = ARENA_ARRAY(arena, Datum, graph->inputs.count);
     session->destinations = ARENA_ARRAY(arena, Datum, graph->outputs.count);
     session->outputs = ARENA_ARRAY(arena, rabbet_tensor, graph->outputs.count);
-    return NULL;
+    Error *error = attach(session);
+    return can_fall_back(session, error) ? fall_back(session, error) : error;
 }
 
 Error *session_create(Program *program, Session **out_session) {
@@ -80,62 +112,6 @@ Error *session_create(Program *program, Session **out_session) {
 void session_destroy(Session *session) {
     if (session)
         arena_destroy(session->arena);
-}
-
-typedef struct WrongName {
-    Session *session;
-    const char *name;
-    bool is_input;
-} WrongName;
-
-static Error *explain_wrong_name(void *context) {
-    const WrongName *wrong = context;
-    const Graph *graph = program_graph(wrong->session->program);
-    Arena *scratch = wrong->session->scratch;
-    arena_reset(scratch);
-    StringVector names = {0};
-    for (int i = 0; i < (wrong->is_input ? graph->inputs.count : graph->outputs.count); i++)
-        VECTOR_PUSH(scratch, &names,
-                    wrong->is_input ? graph->inputs.items[i]->name : graph->outputs.items[i].name);
-    return error_invalid("the model has no %s '%s'; it has %s", wrong->is_input ? "input" : "output",
-                         wrong->name, text_join(scratch, &names, "'", NAMES_IN_A_MESSAGE));
-}
-
-// An output of this session that comes back as an input keeps its buffer alive.
-static Datum borrow(Session *session, const rabbet_tensor *tensor) {
-    const Buffer *buffer = tensor->datum.buffer;
-    if (buffer && buffer->device == session_host(session))
-        return datum_share(&tensor->datum);
-    return (Datum){tensor->datum.tensor, session_host(session)};
-}
-
-Error *session_set_input(Session *session, const char *name, const rabbet_tensor *tensor) {
-    const Graph *graph = program_graph(session->program);
-    for (int i = 0; i < graph->inputs.count; i++) {
-        if (!text_equal(graph->inputs.items[i]->name, name))
-            continue;
-        TRY(error_context(check_fit(&graph->inputs.items[i]->tensor, &tensor->datum.tensor), "input '%s'",
-                          name));
-        Datum input = borrow(session, tensor);
-        datum_release(&session->inputs[i]);
-        session->inputs[i] = input;
-        return NULL;
-    }
-    return arena_protect(session->arena, explain_wrong_name, &(WrongName){session, name, true});
-}
-
-Error *session_set_output(Session *session, const char *name, const rabbet_tensor *tensor) {
-    const Graph *graph = program_graph(session->program);
-    for (int i = 0; i < graph->outputs.count; i++) {
-        if (!text_equal(graph->outputs.items[i].name, name))
-            continue;
-        const Tensor *expected = &graph->outputs.items[i].value->tensor;
-        if (tensor)
-            TRY(error_context(check_fit(expected, &tensor->datum.tensor), "output '%s'", name));
-        session->destinations[i] = tensor ? (Datum){tensor->datum.tensor, session_host(session)} : (Datum){0};
-        return NULL;
-    }
-    return arena_protect(session->arena, explain_wrong_name, &(WrongName){session, name, false});
 }
 
 // Brings a result to where the caller will look for it.
@@ -157,6 +133,8 @@ static Error *deliver(Session *session, int index, Datum *result) {
 
 static Error *run(void *context) {
     Session *session = context;
+    if (!session->frames) // memory ran out while it was falling back
+        TRY(attach(session));
     Frame *frame = &session->frames[0];
     const Graph *graph = frame->routine->graph;
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -194,6 +172,14 @@ static void recover(Session *session) {
         datum_share(&session->inputs[i]);
 }
 
+static Error *try_run(Session *session) {
+    Error *error = wait_for_devices(session, arena_protect(session->arena, run, session));
+    session->has_outputs = !error;
+    if (error)
+        recover(session);
+    return error;
+}
+
 Error *session_run(Session *session) {
     for (int i = 0; session->has_outputs && i < program_graph(session->program)->outputs.count; i++)
         datum_release(&session->outputs[i].datum);
@@ -201,9 +187,9 @@ Error *session_run(Session *session) {
     pool_revive(session->program->pool);
     if (session->profiler.report)
         session->profiler.run_start = clock_seconds();
-    Error *error = wait_for_devices(session, arena_protect(session->arena, run, session));
-    session->has_outputs = !error;
-    if (error)
-        recover(session);
-    return error;
+    Error *error = try_run(session);
+    if (!can_fall_back(session, error))
+        return error;
+    TRY(fall_back(session, error));
+    return try_run(session);
 }

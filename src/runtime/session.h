@@ -26,8 +26,10 @@ typedef struct Frame {
 
 // The public tensor handle.
 struct rabbet_tensor {
-    Datum datum;  // its device is NULL for the caller's own host memory
-    Arena *arena; // holds the handle; NULL if a session does
+    Datum datum;                     // its device is NULL unless it is a session's output
+    int device_type;                 // DLPack's, for memory that is not the host's; otherwise 0
+    struct DLManagedTensor *managed; // what it came from, or NULL
+    Arena *arena;                    // holds the handle; NULL if a session does
 };
 
 typedef struct Profiler {
@@ -38,9 +40,12 @@ typedef struct Profiler {
 } Profiler;
 
 struct rabbet_session {
-    Arena *arena; // a root, which holds the session itself
-    Program *program;
+    Arena *arena;   // a root, which holds the session itself
     Arena *scratch; // lasts for one step
+
+    // These are made anew if the session falls back to another program.
+    Program *program;
+    Arena *program_arena;
     void *streams[MAX_BACKENDS];
     Device devices[MAX_DEVICES];
     Frame *frames; // by routine

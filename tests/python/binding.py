@@ -10,6 +10,7 @@ import onnx
 
 BUILD = Path(__file__).resolve().parents[2] / os.environ.get("RABBET_BUILD", "build")
 INVALID, UNSUPPORTED, IO_FAILED, OUT_OF_MEMORY, CANCELLED, DEVICE_FAILED, INTERNAL = range(1, 8)
+USED_CAPSULE = b"used_dltensor"  # a capsule keeps the pointer to its name
 
 Handle = c.c_void_p
 Out = c.POINTER(Handle)
@@ -44,6 +45,7 @@ SIGNATURES = {
     "error_message": (c.c_char_p, Handle),
     "error_free": (None, Handle),
     "tensor_wrap": (RabbetError, c.c_int, c.c_int, Dims, Handle, Out),
+    "tensor_from_dlpack": (RabbetError, Handle, Out),
     "tensor_free": (None, Handle),
     "tensor_dtype": (c.c_int, Handle),
     "tensor_rank": (c.c_int, Handle),
@@ -57,6 +59,8 @@ SIGNATURES = {
     "options_set_shape": (RabbetError, Handle, c.c_char_p, c.c_int, Dims),
     "options_set_dim": (RabbetError, Handle, c.c_char_p, c.c_int64),
     "options_add_backend": (RabbetError, Handle, c.c_char_p),
+    "options_set_precision": (None, Handle, c.c_int),
+    "options_set_workspace_limit": (None, Handle, c.c_size_t),
     "options_set_threads": (None, Handle, c.c_int),
     "options_set_warning_handler": (None, Handle, WarningHandler, Handle),
     "model_open": (RabbetError, c.c_char_p, Handle, Out),
@@ -126,15 +130,28 @@ def read_tensor(tensor):
 class Program:
     """A compiled model with one session. The keywords are the options of the same names."""
 
-    def __init__(self, model, backend="cpu", threads=0, inputs=(), outputs=(), shapes=None, dims=None):
+    def __init__(
+        self,
+        model,
+        backend="cpu",
+        threads=0,
+        inputs=(),
+        outputs=(),
+        shapes=None,
+        dims=None,
+        precision="fp32",
+        workspace_limit=0,
+    ):
         self.program = self.session = None
         self.warnings = warnings = []
         self.borrowed = {}
-        handler = WarningHandler(lambda _, message: warnings.append(message.decode()))
+        self.handler = handler = WarningHandler(lambda _, message: warnings.append(message.decode()))
         options = create(api.options_create)
         try:
             api.options_set_warning_handler(options, handler, None)
             api.options_set_threads(options, threads)
+            api.options_set_precision(options, ["fp32", "fp16", "bf16"].index(precision))
+            api.options_set_workspace_limit(options, workspace_limit)
             for name in str(backend).split(","):
                 api.options_add_backend(options, name.encode())
             for name in inputs:
@@ -176,6 +193,25 @@ class Program:
             self.borrowed[name] = memory
         finally:
             api.tensor_free(tensor)
+
+    def bind_dlpack(self, name, exporter, is_output=False):
+        """Binds the memory of anything that has __dlpack__, on the host or on a device."""
+        tensor = self.tensor_from_dlpack(exporter.__dlpack__())
+        try:
+            (api.session_set_output if is_output else api.session_set_input)(
+                self.session, name.encode(), tensor
+            )
+            self.borrowed[name, is_output] = exporter
+        finally:
+            api.tensor_free(tensor)
+
+    @staticmethod
+    def tensor_from_dlpack(capsule):
+        get_pointer = c.PYFUNCTYPE(Handle, c.py_object, c.c_char_p)(("PyCapsule_GetPointer", c.pythonapi))
+        set_name = c.PYFUNCTYPE(c.c_int, c.py_object, c.c_char_p)(("PyCapsule_SetName", c.pythonapi))
+        tensor = create(api.tensor_from_dlpack, get_pointer(capsule, b"dltensor"))
+        set_name(capsule, USED_CAPSULE)
+        return tensor
 
     def run(self, feeds):
         for name, array in feeds.items():
