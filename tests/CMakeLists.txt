@@ -16,3 +16,13 @@ endforeach()
 
 file(GLOB kernel_suites CONFIGURE_DEPENDS kernels/*.c)
 target_sources(kernels_test PRIVATE ${kernel_suites})
+
+# What the Python tests drive.
+add_library(toy_device MODULE tools/toy_device.c)
+target_include_directories(toy_device PRIVATE ../include)
+
+add_executable(allocation_probe tools/allocation_probe.c)
+target_link_libraries(allocation_probe PRIVATE rabbet_internal)
+target_link_options(allocation_probe PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign)
+add_test(NAME failing_allocations COMMAND allocation_probe fail ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx cpu)
