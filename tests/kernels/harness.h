@@ -16,6 +16,12 @@ typedef struct Harness {
 #define KERNEL_SUITES(SUITE) \
     SUITE(activation)        \
     SUITE(depthwise)         \
+    SUITE(normalization)     \
+    SUITE(softmax)           \
+    SUITE(reduction)         \
+    SUITE(matvec)            \
+    SUITE(elementwise)       \
+    SUITE(copy)              \
     SUITE(pooling)           \
     SUITE(gemm)
 // clang-format on

@@ -7,7 +7,7 @@ from onnx.helper import make_node
 from oracle import constant, floats
 
 SPECIAL = np.array([0, -0.0, 0.5, -1.5, 2.5, 30, -100, np.inf, -np.inf, np.nan], np.float32)
-UNARY = "Neg Abs Floor Ceil Round Reciprocal Sqrt Exp Erf Softsign Relu Sigmoid Tanh Elu HardSigmoid".split()
+UNARY = "Neg Abs Floor Ceil Round Reciprocal Sqrt Exp Log Erf Softsign Relu Sigmoid Tanh Elu HardSigmoid".split()
 
 
 @pytest.mark.parametrize("op", UNARY)
@@ -80,3 +80,23 @@ def test_random_graphs(seed):
 def test_booleans_as_numbers():
     nodes = [make_node("Cast", ["mask"], ["ones"], to=1), make_node("Mul", ["x", "ones"], ["y"])]
     check_nodes(nodes, {"x": floats(40, 70), "mask": floats(40, 70, seed=1) > 0}, ["elementwise"])
+
+
+@pytest.mark.parametrize("op", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"])
+def test_comparisons(op):
+    check_node("elementwise", op, np.tile(SPECIAL, 300)[:, None], SPECIAL, oracle="portable")
+
+
+def test_conditions_stay_in_the_chain():
+    nodes = [
+        make_node("Greater", ["x", "low"], ["above"]),
+        make_node("Equal", ["labels", "classes"], ["hot"]),
+        make_node("Not", ["hot"], ["cold"]),
+        make_node("And", ["above", "cold"], ["both"]),
+        make_node("Or", ["both", "mask"], ["either"]),
+        make_node("Where", ["either", "x", "low"], ["y"]),
+    ]
+    # As floats, these would be NaN, zeros of either sign, and neighbours that round alike.
+    classes = np.array([-1, 0, -(2**31), 0x7F800001, 2**30, 2**30 + 1], np.int32)
+    feeds = {"x": floats(600, 6), "labels": np.tile(classes, 100)[:, None], "mask": floats(600, 6, seed=1) > 1}
+    check_nodes(nodes, feeds, ["elementwise"], {"low": np.float32(-1), "classes": classes})

@@ -35,7 +35,7 @@ def test_takes_the_residual(op, kernel):
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
 @pytest.mark.parametrize("axis", [0, 1, 2])
-@pytest.mark.parametrize("shape", [(3, 50, 131), (2, 5000, 3), (1, 1, 1), (2, 0, 3)])
+@pytest.mark.parametrize("shape", [(3, 50, 131), (2, 5000, 3), (9, 31, 10), (1, 1, 1), (2, 0, 3)])
 def test_softmax(shape, axis, op):
     check_node("softmax" if all(shape) else None, op, floats(*shape) * 9, axis=axis)
 
@@ -80,13 +80,14 @@ def test_batch_norm_of_low_rank(shape):
 
 @pytest.mark.parametrize("op", ["Sum", "Mean", "L1", "L2", "SumSquare", "Max", "Min"])
 @pytest.mark.parametrize("axes", [[-1], [0], [1, 2], [2, 3], [0, 1, 2, 3], [0, 2]])
-def test_reductions(op, axes):
-    x = floats(3, 1, 700, 45)
+@pytest.mark.parametrize("width", [2, 45])
+def test_reductions(op, axes, width):
+    x = floats(3, 1, 700, width)
     # A mean over an image becomes pooling.
     kernel = None if op == "Mean" and axes in ([1, 2], [2, 3]) else "reduce"
     options = {"oracle": "portable", "keepdims": len(axes) % 2, "atol": 1e-4}
     check_node(kernel, f"Reduce{op}", x, constant(axes), **options)
-    x[0, 0, 5, 7], x[1, 0, 699, 44], x[2, 0, 0, 0] = np.nan, np.inf, -np.inf
+    x[0, 0, 5, 1], x[1, 0, 699, -1], x[2, 0, 0, 0] = np.nan, np.inf, -np.inf
     check_node(kernel, f"Reduce{op}", x, constant(axes), **options)
     if kernel:
         check_node(None, f"Reduce{op}", floats(3, 1, 0, 5), constant(axes), **options)

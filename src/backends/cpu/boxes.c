@@ -73,6 +73,7 @@ void boxes_add(Planner *planner, Boxes *boxes, const Shape *shape, const BoxSide
         plan_read_unaligned(planner, &box->from, from->value);
     plan_write(planner, &box->to, to->value);
     VECTOR_PUSH(planner->arena, &boxes->boxes, box);
+    boxes->bytes += shape_count(shape) * box->size;
     boxes->cycles += (double)(shape_count(shape) * box->size) / (box->method == BY_ROWS ? 12 : 6);
 }
 
@@ -133,6 +134,11 @@ static void run(void *context, int64_t task, int worker) {
 
 void boxes_plan(Planner *planner, Boxes *boxes, const char *name) {
     boxes->tasks = split_tasks(boxes->cycles, INT64_MAX, planner->threads);
+    // Boxes that interleave share cache lines, which must last from the first of them to the last.
+    enum { CACHED_BYTES = 64 << 10, LEAST_BOX_BYTES = 2 << 10 };
+    int64_t slices = boxes->bytes / MAX(CACHED_BYTES, (int64_t)boxes->boxes.count * LEAST_BOX_BYTES);
+    if (boxes->boxes.count > 1 && slices > boxes->tasks)
+        boxes->tasks = round_up(slices, planner->threads);
     if (boxes->boxes.count > 0)
         plan_tasks(planner, name, boxes->tasks, run, boxes);
 }

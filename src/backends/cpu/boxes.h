@@ -15,6 +15,7 @@ typedef struct BoxSide {
 typedef struct Boxes {
     const Kernels *kernels;
     VECTOR(struct Box *) boxes;
+    int64_t bytes;
     double cycles;
     int64_t tasks;
 } Boxes;

@@ -14,7 +14,7 @@ typedef struct ChainJob {
     const Kernels *kernels;
     const Chain *chain;
     const void *inputs[CHAIN_MAX_INPUTS];
-    float *output;
+    void *output;
     Axis columns;
     Axis rows;
     Axes planes;
@@ -64,19 +64,24 @@ static void fetch_input(Worker *worker, int input, int64_t offset, Block piece) 
         job->kernels->copy->rows(&(WordCopy){from, 0, to, columns, piece.rows, columns});
 }
 
-static void run_links(Worker *worker, float *output, int64_t count) {
+static void run_links(Worker *worker, int64_t at, int64_t count) {
     const Kernels *kernels = worker->job->kernels;
     const Chain *chain = worker->job->chain;
+    bool gives_truths = chain->output->tensor.dtype == RABBET_BOOL;
+    float *to = NULL;
     for (int i = 0; i < chain->link_count; i++) {
         const Link *link = &chain->links[i];
         const float *operands[] = {worker->slots[link->operands[0]], worker->slots[link->operands[1]],
                                    worker->slots[link->operands[2]]};
-        float *to = i + 1 == chain->link_count ? output : worker->scratch + link->result * PIECE;
+        bool is_result = i + 1 == chain->link_count && !gives_truths;
+        to = is_result ? (float *)worker->job->output + at : worker->scratch + link->result * PIECE;
         if (link->is_activation)
             kernels->activation->apply(&link->activation, operands[0], to, count);
         else
             kernels->elementwise->formulas[link->formula](operands, to, count);
     }
+    if (gives_truths)
+        kernels->elementwise->to_truths(to, (uint8_t *)worker->job->output + at, count);
 }
 
 // The range counts elements of the result. If a piece has several rows, it begins and ends where rows do.
@@ -94,7 +99,7 @@ static void run_plane(Worker *worker, int64_t plane, Range range) {
             int64_t offset = piece.row * job->rows.strides[input] + piece.column * job->columns.strides[input];
             fetch_input(worker, input, origins[input] + offset, piece);
         }
-        run_links(worker, job->output + at, piece.rows * piece.columns);
+        run_links(worker, at, piece.rows * piece.columns);
         at += piece.rows * piece.columns;
         piece.column += piece.columns;
         if (piece.column == length) {
@@ -123,7 +128,7 @@ static double chain_cycles(const Chain *chain) {
     for (int i = 0; i < chain->link_count; i++) {
         const Link *link = &chain->links[i];
         bool is_slow = link->is_activation ? link->activation.kind > ACTIVATION_PRELU
-                                           : link->formula == FORMULA_EXP || link->formula == FORMULA_ERF;
+                                           : link->formula >= FORMULA_EXP && link->formula <= FORMULA_ERF;
         cycles += is_slow ? 12 : 2;
     }
     return cycles;
@@ -142,7 +147,7 @@ void chain_plan(Planner *planner, const Chain *chain) {
         const Tensor *input = plan_tensor(planner, chain->inputs[i]);
         broadcast_strides(&input->shape, shape->rank, strides[i]);
         plan_read(planner, &job->inputs[i], chain->inputs[i]);
-        if (input->dtype == RABBET_FLOAT32 && tensor_count(input) == count)
+        if (input->dtype == chain->output->tensor.dtype && tensor_count(input) == count)
             plan_offer_in_place(planner, chain->output, chain->inputs[i]);
     }
     job->planes = axes_merge(shape, chain->input_count, strides);

@@ -14,16 +14,16 @@ typedef struct Link {
     Formula formula;
     int arity;
     int operands[FORMULA_MAX_OPERANDS];
-    int result; // not of the last link
+    int result;
 } Link;
 
 typedef struct Chain {
-    const Value *inputs[CHAIN_MAX_INPUTS]; // float32, or bool to be read as 0 and 1
+    const Value *inputs[CHAIN_MAX_INPUTS]; // float32; bool, read as 0 and 1; or int32, for its bits
     int input_count;
     Link links[CHAIN_MAX_LINKS];
     int link_count;
     int slot_count;
-    const Value *output;
+    const Value *output; // float32 or bool
 } Chain;
 
 void chain_plan(Planner *planner, const Chain *chain);

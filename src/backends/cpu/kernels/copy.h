@@ -13,6 +13,9 @@ typedef struct WordCopy {
     int64_t columns;
 } WordCopy;
 
+// Kernels that work along rows are slow on rows this short, which are better transposed, so many at a time.
+enum { SHORT_ROW = 16, SHORT_ROWS_AT_ONCE = 128 };
+
 typedef struct CopyKernels {
     void (*rows)(const WordCopy *copy);
     void (*transpose)(const WordCopy *copy);

@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/activate.h"
+#include "backends/cpu/simd/bits.h"
 #include "backends/cpu/simd/fold.h"
 
 // Unlike a square root, it has no sign at either end of the negative numbers.
@@ -7,9 +8,18 @@ INLINE Vector vector_half_power(Vector x) {
     return vector_abs(vector_sqrt(vector_select(vector_equal(x, vector_splat(-INFINITY)), -x, x)));
 }
 
+INLINE Vector vector_truth(Mask mask) {
+    return vector_select(mask, vector_splat(1), vector_zero());
+}
+
+INLINE Vector vector_same_bits(Vector a, Vector b) {
+    return vector_of_bits((bits_of_vector(a) == bits_of_vector(b)) & bits_of_vector(vector_splat(1)));
+}
+
 INLINE Vector evaluate_unary(Formula formula, Vector a) {
     // clang-format off
     switch (formula) {
+    case FORMULA_NOT:          return 1.0F - a;
     case FORMULA_NEGATE:       return -a;
     case FORMULA_ABS:          return vector_abs(a);
     case FORMULA_FLOOR:        return vector_floor(a);
@@ -18,6 +28,7 @@ INLINE Vector evaluate_unary(Formula formula, Vector a) {
     case FORMULA_RECIPROCAL:   return 1.0F / a;
     case FORMULA_SQRT:         return vector_sqrt(a);
     case FORMULA_EXP:          return vector_exp(a);
+    case FORMULA_LOG:          return vector_log(a);
     case FORMULA_ERF:          return vector_erf(a);
     case FORMULA_SOFTSIGN:     return a / (vector_abs(a) + 1.0F);
     case FORMULA_SQUARE:       return a * a;
@@ -32,15 +43,21 @@ INLINE Vector evaluate_unary(Formula formula, Vector a) {
 INLINE Vector evaluate(Formula formula, Vector a, Vector b, Vector c) {
     // clang-format off
     switch (formula) {
-    case FORMULA_ADD:      return a + b;
-    case FORMULA_SUBTRACT: return a - b;
-    case FORMULA_MULTIPLY: return a * b;
-    case FORMULA_DIVIDE:   return a / b;
-    case FORMULA_MIN:      return vector_strict_min(a, b);
-    case FORMULA_MAX:      return vector_strict_max(a, b);
-    case FORMULA_PRELU:    return vector_by_sign(a, a * b, a);
-    case FORMULA_SELECT:   return vector_select(vector_equal(a, vector_zero()), c, b);
-    default:               return evaluate_unary(formula, a);
+    case FORMULA_ADD:           return a + b;
+    case FORMULA_SUBTRACT:      return a - b;
+    case FORMULA_MULTIPLY:      return a * b;
+    case FORMULA_DIVIDE:        return a / b;
+    case FORMULA_MIN:           return vector_strict_min(a, b);
+    case FORMULA_MAX:           return vector_strict_max(a, b);
+    case FORMULA_PRELU:         return vector_by_sign(a, a * b, a);
+    case FORMULA_LESS:          return vector_truth(vector_less(a, b));
+    case FORMULA_LESS_EQUAL:    return vector_truth(vector_less_equal(a, b));
+    case FORMULA_GREATER:       return vector_truth(vector_less(b, a));
+    case FORMULA_GREATER_EQUAL: return vector_truth(vector_less_equal(b, a));
+    case FORMULA_EQUAL:         return vector_truth(vector_equal(a, b));
+    case FORMULA_SAME_BITS:     return vector_same_bits(a, b);
+    case FORMULA_SELECT:        return vector_select(vector_equal(a, vector_zero()), c, b);
+    default:                    return evaluate_unary(formula, a);
     }
     // clang-format on
 }
@@ -88,4 +105,9 @@ static void choose(const uint8_t *restrict truths, float if_true, float if_false
         to[i] = truths[i] ? if_true : if_false;
 }
 
-const ElementwiseKernels ISA_NAME(elementwise_kernels) = {{FORMULAS(LIST_LOOP)}, spread, choose};
+static void to_truths(const float *restrict from, uint8_t *restrict truths, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        truths[i] = from[i] != 0;
+}
+
+const ElementwiseKernels ISA_NAME(elementwise_kernels) = {{FORMULAS(LIST_LOOP)}, spread, choose, to_truths};

@@ -13,7 +13,14 @@
     FORMULA(FORMULA_MIN, 2)                                 \
     FORMULA(FORMULA_MAX, 2)                                 \
     FORMULA(FORMULA_PRELU, 2)                               \
+    FORMULA(FORMULA_LESS, 2)       /* truths are 1 and 0 */ \
+    FORMULA(FORMULA_LESS_EQUAL, 2)                          \
+    FORMULA(FORMULA_GREATER, 2)                             \
+    FORMULA(FORMULA_GREATER_EQUAL, 2)                       \
+    FORMULA(FORMULA_EQUAL, 2)                               \
+    FORMULA(FORMULA_SAME_BITS, 2)                           \
     FORMULA(FORMULA_SELECT, 3)     /* b unless a is 0 */    \
+    FORMULA(FORMULA_NOT, 1)                                 \
     FORMULA(FORMULA_NEGATE, 1)                              \
     FORMULA(FORMULA_ABS, 1)                                 \
     FORMULA(FORMULA_FLOOR, 1)                               \
@@ -22,6 +29,7 @@
     FORMULA(FORMULA_RECIPROCAL, 1)                          \
     FORMULA(FORMULA_SQRT, 1)                                \
     FORMULA(FORMULA_EXP, 1)                                 \
+    FORMULA(FORMULA_LOG, 1)                                 \
     FORMULA(FORMULA_ERF, 1)                                 \
     FORMULA(FORMULA_SOFTSIGN, 1)                            \
     FORMULA(FORMULA_SQUARE, 1)                              \
@@ -44,4 +52,5 @@ typedef struct ElementwiseKernels {
     // Fills each row of a dense matrix with one of the values.
     void (*spread)(const float *values, float *to, int64_t rows, int64_t columns);
     void (*choose)(const uint8_t *truths, float if_true, float if_false, float *to, int64_t count);
+    void (*to_truths)(const float *from, uint8_t *truths, int64_t count);
 } ElementwiseKernels;

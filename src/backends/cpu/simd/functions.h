@@ -90,7 +90,7 @@ INLINE Vector vector_normal_cdf(Vector x) {
     return vector_select(vector_less(x, vector_zero()), tail, 1.0F - tail);
 }
 
-// ln(1 + x) for x from 0 to 1, as twice the series of atanh(x / (2 + x)).
+// ln(1 + x) for x from -0.5 to 1, as twice the series of atanh(x / (2 + x)).
 INLINE Vector vector_log1p_small(Vector x) {
     static const float series[] = {2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13};
     Vector ratio = x / (x + 2.0F);

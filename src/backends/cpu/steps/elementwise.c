@@ -1,4 +1,4 @@
-// Elementwise nodes in float32, gathered into chains. A chain may branch and join, as x * sigmoid(x) does,
+// Elementwise nodes on float32 and bool, gathered into chains. A chain may branch and join, as x * sigmoid(x) does,
 // but only its last node's result is read outside it.
 #include "backends/cpu/chain.h"
 #include "backends/cpu/operands.h"
@@ -20,6 +20,15 @@ static const struct {
     {"Max", FORMULA_MAX},
     {"PRelu", FORMULA_PRELU},
     {"Where", FORMULA_SELECT},
+    {"Less", FORMULA_LESS},
+    {"LessOrEqual", FORMULA_LESS_EQUAL},
+    {"Greater", FORMULA_GREATER},
+    {"GreaterOrEqual", FORMULA_GREATER_EQUAL},
+    {"Equal", FORMULA_EQUAL},
+    {"And", FORMULA_MULTIPLY},
+    {"Or", FORMULA_MAX},
+    {"Not", FORMULA_NOT},
+    {"Log", FORMULA_LOG},
     {"Neg", FORMULA_NEGATE},
     {"Abs", FORMULA_ABS},
     {"Floor", FORMULA_FLOOR},
@@ -49,11 +58,16 @@ static bool has_exponent(const Node *node, double exponent) {
 
 // The link's operands are the node's first inputs.
 static bool link_of_node(const Node *node, Link *out_link) {
-    if (node->output_count != 1 || node->outputs[0]->tensor.dtype != RABBET_FLOAT32)
+    const DTypeSet chained = DTYPE(FLOAT32) | DTYPE(BOOL);
+    if (!node_input(node, 0) || node->output_count != 1 || !dtype_in(node->outputs[0]->tensor.dtype, chained))
         return false;
+    DType dtype = node->inputs[0]->tensor.dtype;
+    *out_link = (Link){.formula = FORMULA_SAME_BITS, .arity = 2};
+    if (!dtype_in(dtype, chained))
+        return dtype == RABBET_INT32 && node_is(node, "Equal");
     *out_link = (Link){.is_activation = true, .arity = 1};
     if (node_is(node, "Cast"))
-        return node->inputs[0]->tensor.dtype == RABBET_BOOL;
+        return dtype == RABBET_BOOL;
     if (activation_of_node(node, &out_link->activation))
         return true;
     for (int i = 0; i < COUNT_OF(formulas); i++) {

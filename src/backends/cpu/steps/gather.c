@@ -11,6 +11,7 @@ typedef struct GatherJob {
     int axis;
     const void *indices;
     bool has_wide_indices;
+    int64_t *positions; // the indices, checked and counted from the front
     char *output;
     int64_t outer;
     int64_t count; // of the indices
@@ -22,20 +23,19 @@ static bool supports(const Node *node, const char **out_reason) {
     return node_is(node, "Gather") && step_takes_whole_bytes(node->inputs[0], out_reason);
 }
 
-static inline int64_t index_at(const GatherJob *job, int64_t i) {
-    return job->has_wide_indices ? ((const int64_t *)job->indices)[i] : ((const int32_t *)job->indices)[i];
-}
-
 // Inlined with a constant size, the memcpy is one move.
-static inline void pick_blocks(GatherJob job, Range all, int64_t size) {
-    int64_t length = job.shape.dims[job.axis];
-    for (Range run; split_next_run(&all, job.count, &run);) {
-        int64_t outer = run.begin / job.count;
-        const char *table = job.table + outer * length * size;
-        for (int64_t i = run.begin; i < run.end; i++) {
-            int64_t index = index_at(&job, i - outer * job.count);
-            memcpy(job.output + i * size, table + (index < 0 ? index + length : index) * size, size);
-        }
+static inline void pick_blocks(const GatherJob *job, Range blocks, int64_t size) {
+    const int64_t *positions = job->positions;
+    int64_t count = job->count;
+    int64_t table_bytes = job->shape.dims[job->axis] * size;
+    const char *table = job->table + blocks.begin / count * table_bytes;
+    for (int64_t origin = blocks.begin - blocks.begin % count; origin < blocks.end; origin += count) {
+        char *output = job->output + origin * size;
+        int64_t end = MIN(blocks.end - origin, count);
+#pragma GCC unroll 8
+        for (int64_t i = MAX(blocks.begin - origin, 0); i < end; i++)
+            memcpy(output + i * size, table + positions[i] * size, size);
+        table += table_bytes;
     }
 }
 
@@ -44,15 +44,18 @@ static void run_task(void *context, int64_t task, int worker) {
     const GatherJob *job = context;
     Range blocks = split_range(job->outer * job->count, 1, job->tasks, task);
     if (job->block_bytes == sizeof(float))
-        pick_blocks(*job, blocks, sizeof(float));
+        pick_blocks(job, blocks, sizeof(float));
     else
-        pick_blocks(*job, blocks, job->block_bytes);
+        pick_blocks(job, blocks, job->block_bytes);
 }
 
 static Error *run(void *context, Pool *pool) {
     const GatherJob *job = context;
-    for (int64_t i = 0; i < job->count; i++)
-        TRY(gather_check_index(index_at(job, i), &job->shape, job->axis));
+    for (int64_t i = 0; i < job->count; i++) {
+        int64_t index = job->has_wide_indices ? ((const int64_t *)job->indices)[i] : ((const int32_t *)job->indices)[i];
+        TRY(gather_check_index(index, &job->shape, job->axis));
+        job->positions[i] = index < 0 ? index + job->shape.dims[job->axis] : index;
+    }
     pool_run(pool, job->tasks, run_task, context);
     return NULL;
 }
@@ -99,6 +102,7 @@ static void plan(Planner *planner, const void *compiled) {
     plan_read_unaligned(planner, &job->table, node->inputs[0]);
     plan_read(planner, &job->indices, node->inputs[1]);
     plan_write(planner, &job->output, node->outputs[0]);
+    plan_scratch(planner, &job->positions, job->count * sizeof(int64_t));
     plan_call(planner, "gather", run, job);
 }
 

@@ -30,6 +30,7 @@ typedef struct ReduceJob {
     int64_t outer;
     int64_t length;
     int64_t inner;
+    float scale;
     int64_t tasks;
 } ReduceJob;
 
@@ -67,27 +68,43 @@ static bool supports(const Node *node, const char **out_reason) {
     return find_axes(node, &(Range){0}) || step_refuse(out_reason, "its axes are not known to be adjacent");
 }
 
+static void reduce_rows(const ReduceJob *job, Range rows) {
+    const Kernels *kernels = job->kernels;
+    int64_t length = job->length;
+    if (length > SHORT_ROW || job->outer < SHORT_ROW) {
+        MatrixView matrix = {job->from + rows.begin * length, length, rows.end - rows.begin, length};
+        kernels->reduction->along_rows[job->recipe->kind](&(Reduction){matrix, job->to + rows.begin, job->scale});
+        return;
+    }
+    for (Range run; split_next_run(&rows, SHORT_ROWS_AT_ONCE, &run);) {
+        float turned[SHORT_ROW * SHORT_ROWS_AT_ONCE];
+        int64_t count = run.end - run.begin;
+        kernels->copy->transpose(&(WordCopy){job->from + run.begin * length, length, turned, count, count, length});
+        Reduction reduction = {{turned, count, length, count}, job->to + run.begin, job->scale};
+        kernels->reduction->down_columns[job->recipe->kind](&reduction);
+    }
+}
+
+static void reduce_columns(const ReduceJob *job, Range columns) {
+    int64_t inner = job->inner;
+    for (Range run; split_next_run(&columns, inner, &run);) {
+        const float *from = job->from + run.begin / inner * job->length * inner + run.begin % inner;
+        Reduction reduction = {{from, inner, job->length, run.end - run.begin}, job->to + run.begin, job->scale};
+        job->kernels->reduction->down_columns[job->recipe->kind](&reduction);
+    }
+}
+
 static void run(void *context, int64_t task, int worker) {
     (void)worker;
     const ReduceJob *job = context;
-    const ReductionKernels *kernels = job->kernels->reduction;
-    int64_t length = job->length;
-    int64_t inner = job->inner;
-    Range results = split_range(job->outer * inner, inner == 1 ? 1 : COLUMN_UNIT, job->tasks, task);
+    Range results = split_range(job->outer * job->inner, job->inner == 1 ? 1 : COLUMN_UNIT, job->tasks, task);
+    if (job->inner == 1)
+        reduce_rows(job, results);
+    else
+        reduce_columns(job, results);
     float *to = job->to + results.begin;
-    int64_t count = results.end - results.begin;
-    float scale = job->recipe->averages ? 1 / (float)length : 1;
-    if (inner == 1) {
-        MatrixView rows = {job->from + results.begin * length, length, count, length};
-        kernels->along_rows[job->recipe->kind](&(Reduction){rows, to, scale});
-    }
-    for (Range run; inner > 1 && split_next_run(&results, inner, &run);) {
-        const float *from = job->from + run.begin / inner * length * inner + run.begin % inner;
-        MatrixView columns = {from, inner, length, run.end - run.begin};
-        kernels->down_columns[job->recipe->kind](&(Reduction){columns, job->to + run.begin, scale});
-    }
     if (job->recipe->takes_root)
-        job->kernels->elementwise->formulas[FORMULA_SQRT]((const float *[]){to}, to, count);
+        job->kernels->elementwise->formulas[FORMULA_SQRT]((const float *[]){to}, to, results.end - results.begin);
 }
 
 static void plan(Planner *planner, const void *compiled) {
@@ -101,6 +118,7 @@ static void plan(Planner *planner, const void *compiled) {
     job->outer = shape_product(shape, 0, (int)axes.begin);
     job->length = shape_product(shape, (int)axes.begin, (int)axes.end);
     job->inner = shape_product(shape, (int)axes.end, shape->rank);
+    job->scale = job->recipe->averages ? 1 / (float)job->length : 1;
     int64_t most = job->inner == 1 ? job->outer : divide_up(job->outer * job->inner, COLUMN_UNIT);
     double cycles = 2 * (double)shape_count(shape) / planner->kernels->lanes + 20 * (double)most;
     job->tasks = split_tasks(cycles, most, planner->threads);

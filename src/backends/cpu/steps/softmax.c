@@ -6,7 +6,7 @@
 enum { COLUMN_UNIT = 16 };
 
 typedef struct SoftmaxJob {
-    const SoftmaxKernels *kernels;
+    const Kernels *kernels;
     const float *from;
     float *to;
     int64_t outer;
@@ -25,8 +25,19 @@ static void run_rows(void *context, int64_t task, int worker) {
     (void)worker;
     const SoftmaxJob *job = context;
     Range rows = split_range(job->outer, 1, job->tasks, task);
-    int64_t at = rows.begin * job->length;
-    job->kernels->rows(job->from + at, job->to + at, rows.end - rows.begin, job->length, job->is_log);
+    int64_t length = job->length;
+    if (length > SHORT_ROW || job->outer < SHORT_ROW) {
+        int64_t at = rows.begin * length;
+        job->kernels->softmax->rows(job->from + at, job->to + at, rows.end - rows.begin, length, job->is_log);
+        return;
+    }
+    for (Range run; split_next_run(&rows, SHORT_ROWS_AT_ONCE, &run);) {
+        float turned[SHORT_ROW * SHORT_ROWS_AT_ONCE];
+        int64_t count = run.end - run.begin;
+        job->kernels->copy->transpose(&(WordCopy){job->from + run.begin * length, length, turned, count, count, length});
+        job->kernels->softmax->columns(turned, turned, count, length, count, job->is_log);
+        job->kernels->copy->transpose(&(WordCopy){turned, count, job->to + run.begin * length, length, length, count});
+    }
 }
 
 static void run_columns(void *context, int64_t task, int worker) {
@@ -35,7 +46,7 @@ static void run_columns(void *context, int64_t task, int worker) {
     Range all = split_range(job->outer * job->inner, COLUMN_UNIT, job->tasks, task);
     for (Range run; split_next_run(&all, job->inner, &run);) {
         int64_t at = run.begin / job->inner * job->length * job->inner + run.begin % job->inner;
-        job->kernels->columns(job->from + at, job->to + at, job->inner, job->length, run.end - run.begin,
+        job->kernels->softmax->columns(job->from + at, job->to + at, job->inner, job->length, run.end - run.begin,
                               job->is_log);
     }
 }
@@ -45,7 +56,7 @@ static void plan(Planner *planner, const void *compiled) {
     const Shape *shape = plan_shape(planner, node->inputs[0]);
     int axis = node_axis(node, shape->rank);
     SoftmaxJob *job = ARENA_NEW(planner->arena, SoftmaxJob);
-    job->kernels = planner->kernels->softmax;
+    job->kernels = planner->kernels;
     job->outer = shape_product(shape, 0, axis);
     job->length = shape->dims[axis];
     job->inner = shape_product(shape, axis + 1, shape->rank);
