@@ -49,7 +49,8 @@ void time_copy(Harness *harness) {
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         int64_t rows = sizes[i][0];
         int64_t columns = sizes[i][1];
-        Timed timed = {harness->kernels->copy, {harness_floats(harness, rows * columns), columns,
+        Timed timed = {harness->kernels->copy,
+                       {harness_floats(harness, rows * columns), columns,
                         harness_floats(harness, rows * columns), rows, rows, columns}};
         char label[64];
         snprintf(label, sizeof label, "transpose %lld x %lld", (long long)rows, (long long)columns);

@@ -49,7 +49,8 @@ static const float *random_operand(Harness *harness, int64_t count) {
     float *x = harness_floats(harness, count);
     for (int64_t i = 0; i < count; i++) {
         int64_t choice = harness_between(harness, 0, 2 * COUNT_OF(special));
-        x[i] = choice < COUNT_OF(special) ? special[choice] : ldexpf(x[i], (int)harness_between(harness, -9, 6));
+        x[i] =
+            choice < COUNT_OF(special) ? special[choice] : ldexpf(x[i], (int)harness_between(harness, -9, 6));
     }
     return x;
 }
@@ -76,11 +77,13 @@ static void check_spreading(Harness *harness, int64_t rows, int64_t columns) {
 void check_elementwise(Harness *harness) {
     for (int formula = 0; formula < FORMULA_COUNT; formula++, arena_reset(harness->arena)) {
         int64_t count = 2000 + formula;
-        const float *x[] = {random_operand(harness, count), random_operand(harness, count), random_operand(harness, count)};
+        const float *x[] = {random_operand(harness, count), random_operand(harness, count),
+                            random_operand(harness, count)};
         float *to = harness_floats(harness, count);
         harness->kernels->elementwise->formulas[formula](x, to, count);
         for (int64_t i = 0; i < count; i++)
-            harness_compare(names[formula], i, to[i], reference_formula(formula, x[0][i], x[1][i], x[2][i]), 1e-36, 5e-7);
+            harness_compare(names[formula], i, to[i], reference_formula(formula, x[0][i], x[1][i], x[2][i]),
+                            1e-36, 5e-7);
         check_spreading(harness, harness_between(harness, 1, 9), 1 + formula);
     }
 }

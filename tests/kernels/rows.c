@@ -46,7 +46,8 @@ static void check_layer_row(const LayerNorm *norm, int64_t at, float *sums) {
     double variance = reference_reduction(REDUCE_SQUARES, line, mean) / (double)line.length;
     for (int64_t i = 0; i < norm->length; i++) {
         double expected = (sums[i] - mean) / sqrt(variance + norm->epsilon) * norm->scale[i];
-        harness_compare("layer", at + i, norm->output[at + i], expected + (norm->bias ? norm->bias[i] : 0), 2e-6, 1e-6);
+        harness_compare("layer", at + i, norm->output[at + i], expected + (norm->bias ? norm->bias[i] : 0),
+                        2e-6, 1e-6);
     }
 }
 
@@ -59,7 +60,8 @@ void check_normalization(Harness *harness) {
                                 harness_floats(harness, x.columns)};
         float *to = harness_floats(harness, count);
         const float *addend = trial & 1 ? harness_floats(harness, count) : NULL;
-        LayerNorm norm = {x.data, addend, affine.gains, trial & 2 ? affine.biases : NULL, to, x.columns, 0.01F, trial & 4};
+        LayerNorm norm = {x.data, addend,    affine.gains, trial & 2 ? affine.biases : NULL,
+                          to,     x.columns, 0.01F,        trial & 4};
         kernels->layer(&norm, (Range){0, x.rows});
         float *sums = harness_floats(harness, x.columns);
         for (int64_t at = 0; at < count; at += x.columns)
@@ -72,7 +74,8 @@ void check_normalization(Harness *harness) {
         for (int64_t i = 0; i < count; i++) {
             int64_t channel = trial & 1 ? 0 : i % x.columns;
             double deviation = (double)x.data[i] - affine.means[channel];
-            harness_compare("affine", i, to[i], deviation * affine.gains[channel] + affine.biases[channel], 1e-6, 0);
+            harness_compare("affine", i, to[i], deviation * affine.gains[channel] + affine.biases[channel],
+                            1e-6, 0);
         }
     }
 }
@@ -141,7 +144,8 @@ void check_reduction(Harness *harness) {
         bool is_by_rows = trial & 1;
         MatrixView x = random_matrix(harness, 3);
         int64_t count = is_by_rows ? x.rows : x.columns;
-        Reduction reduction = {x, harness_floats(harness, count), 0.5F, trial & 2 ? harness_floats(harness, count) : NULL};
+        Reduction reduction = {x, harness_floats(harness, count), 0.5F,
+                               trial & 2 ? harness_floats(harness, count) : NULL};
         (is_by_rows ? kernels->along_rows : kernels->down_columns)[kind](&reduction);
         for (int64_t i = 0; i < count; i++) {
             double center = reduction.centers ? reduction.centers[i] : 0;
@@ -183,7 +187,8 @@ typedef struct Timed {
 
 static void time_rows(Harness *harness, const char *label, void (*run)(void *context)) {
     int64_t count = TIMED_ROWS * TIMED_COLUMNS;
-    Timed timed = {harness->kernels, {harness_floats(harness, count), TIMED_COLUMNS, TIMED_ROWS, TIMED_COLUMNS},
+    Timed timed = {harness->kernels,
+                   {harness_floats(harness, count), TIMED_COLUMNS, TIMED_ROWS, TIMED_COLUMNS},
                    harness_floats(harness, count)};
     harness_time(harness, label, (double)count, "element", run, &timed);
 }

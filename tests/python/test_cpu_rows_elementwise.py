@@ -7,7 +7,9 @@ from onnx.helper import make_node
 from oracle import constant, floats
 
 SPECIAL = np.array([0, -0.0, 0.5, -1.5, 2.5, 30, -100, np.inf, -np.inf, np.nan], np.float32)
-UNARY = "Neg Abs Floor Ceil Round Reciprocal Sqrt Exp Log Erf Softsign Relu Sigmoid Tanh Elu HardSigmoid".split()
+UNARY = (
+    "Neg Abs Floor Ceil Round Reciprocal Sqrt Exp Log Erf Softsign Relu Sigmoid Tanh Elu HardSigmoid".split()
+)
 
 
 @pytest.mark.parametrize("op", UNARY)
@@ -98,5 +100,9 @@ def test_conditions_stay_in_the_chain():
     ]
     # As floats, these would be NaN, zeros of either sign, and neighbours that round alike.
     classes = np.array([-1, 0, -(2**31), 0x7F800001, 2**30, 2**30 + 1], np.int32)
-    feeds = {"x": floats(600, 6), "labels": np.tile(classes, 100)[:, None], "mask": floats(600, 6, seed=1) > 1}
+    feeds = {
+        "x": floats(600, 6),
+        "labels": np.tile(classes, 100)[:, None],
+        "mask": floats(600, 6, seed=1) > 1,
+    }
     check_nodes(nodes, feeds, ["elementwise"], {"low": np.float32(-1), "classes": classes})

@@ -78,7 +78,8 @@ static const float *mask_row(const Head *head, int64_t query_head, int64_t query
     if (job->mask_kind == MASK_ADDED)
         row = (const float *)job->mask + at;
     else
-        kernels->choose((const uint8_t *)job->mask + at, 0, -INFINITY, head->mask_row, strides[3] ? count : 1);
+        kernels->choose((const uint8_t *)job->mask + at, 0, -INFINITY, head->mask_row,
+                        strides[3] ? count : 1);
     if (strides[3])
         return row;
     kernels->spread(row, head->mask_row, 1, count);
@@ -166,7 +167,8 @@ static void attend_block(const Head *head, int64_t query_head, Range queries) {
 // ---- Tasks ----
 
 static int64_t packed_key_floats(const Attention *job) {
-    return job->packs ? round_up(gemm_packed_floats(job->kernels, job->key.width, job->keys), LINE_FLOATS) : 0;
+    return job->packs ? round_up(gemm_packed_floats(job->kernels, job->key.width, job->keys), LINE_FLOATS)
+                      : 0;
 }
 
 static int64_t packed_value_floats(const Attention *job) {

@@ -19,8 +19,8 @@ typedef struct Heads {
 typedef struct Memory {
     Heads past;
     Heads recent;
-    Heads all;       // what the queries attend to
-    bool is_joined;  // the job must first fill it with the past and the recent tokens
+    Heads all;      // what the queries attend to
+    bool is_joined; // the job must first fill it with the past and the recent tokens
     int64_t width;
 } Memory;
 

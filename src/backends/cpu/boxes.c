@@ -66,8 +66,9 @@ void boxes_add(Planner *planner, Boxes *boxes, const Shape *shape, const BoxSide
     if (shape_count(shape) == 0)
         return;
     Box *box = ARENA_NEW(planner->arena, Box);
-    *box = (Box){(const char *)&zero, .offsets = {from->offset, to->offset},
-                 .size = (int64_t)dtype_size(to->value->tensor.dtype), .planes = merge_sides(shape, from, to)};
+    *box =
+        (Box){(const char *)&zero, .offsets = {from->offset, to->offset},
+              .size = (int64_t)dtype_size(to->value->tensor.dtype), .planes = merge_sides(shape, from, to)};
     choose_plane(box);
     if (from->value)
         plan_read_unaligned(planner, &box->from, from->value);
@@ -95,13 +96,14 @@ static void copy_block(const CopyKernels *kernels, const Box *box, int64_t plane
     int64_t at[2] = {0};
     axes_locate(&box->planes, plane, at);
     for (int side = FROM; side <= TO; side++)
-        at[side] += box->offsets[side] + block.row * rows->strides[side] + block.column * columns->strides[side];
+        at[side] +=
+            box->offsets[side] + block.row * rows->strides[side] + block.column * columns->strides[side];
     const char *from = box->from + at[FROM] * box->size;
     char *to = box->to + at[TO] * box->size;
     int64_t words = box->size / WORD;
     if (box->method == BY_ROWS) {
-        kernels->rows(&(WordCopy){from, rows->strides[FROM] * words, to, rows->strides[TO] * words, block.rows,
-                                  block.columns * words});
+        kernels->rows(&(WordCopy){from, rows->strides[FROM] * words, to, rows->strides[TO] * words,
+                                  block.rows, block.columns * words});
     } else if (box->method == BY_TRANSPOSING) {
         kernels->transpose(
             &(WordCopy){from, rows->strides[FROM], to, columns->strides[TO], block.rows, block.columns});

@@ -96,7 +96,8 @@ static void run_plane(Worker *worker, int64_t plane, Range range) {
         piece.columns = MIN(MIN(PIECE, length - piece.column), left);
         piece.rows = left >= job->piece_rows * length ? job->piece_rows : MAX(left / length, 1);
         for (int input = 0; input < job->chain->input_count; input++) {
-            int64_t offset = piece.row * job->rows.strides[input] + piece.column * job->columns.strides[input];
+            int64_t offset =
+                piece.row * job->rows.strides[input] + piece.column * job->columns.strides[input];
             fetch_input(worker, input, origins[input] + offset, piece);
         }
         run_links(worker, at, piece.rows * piece.columns);

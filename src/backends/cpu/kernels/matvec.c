@@ -30,8 +30,8 @@ static void dot_rows(const MatrixView *matrix, const float *vector, float scale,
         dot_some(1, matrix, row, vector, scale, out);
 }
 
-INLINE void mix_some(int vectors, int64_t lanes, const MatrixView *matrix, int64_t column, const float *weights,
-                     float scale, float *out) {
+INLINE void mix_some(int vectors, int64_t lanes, const MatrixView *matrix, int64_t column,
+                     const float *weights, float scale, float *out) {
     Vector sums[MIXED_VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++)

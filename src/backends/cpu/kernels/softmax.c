@@ -116,7 +116,8 @@ static void down_columns(const float *from, float *to, int64_t stride, int64_t l
 
 static float weigh(float *scores, const float *mask, int64_t count) {
     Row row = {scores, mask, scores};
-    row.largest = mask ? largest_of(mask_and_find_largest, &row, count) : largest_of(find_largest, &row, count);
+    row.largest =
+        mask ? largest_of(mask_and_find_largest, &row, count) : largest_of(find_largest, &row, count);
     return row.largest == -INFINITY ? 0 : (float)fold_sum(keep_weights, &row, count);
 }
 

@@ -22,7 +22,8 @@ typedef Vector (*FoldStep)(const void *context, Vector total, int64_t index, int
 typedef Vector (*FoldMerge)(Vector a, Vector b);
 
 // Give constant functions, and they are inlined.
-INLINE Vector fold(FoldStep step, FoldMerge merge, float start, const void *context, int64_t begin, int64_t end) {
+INLINE Vector fold(FoldStep step, FoldMerge merge, float start, const void *context, int64_t begin,
+                   int64_t end) {
     Vector totals[FOLD_TOTALS];
     UNROLL
     for (int i = 0; i < FOLD_TOTALS; i++)

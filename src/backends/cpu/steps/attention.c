@@ -30,12 +30,13 @@ static bool supports(const Node *node, const char **out_reason) {
 }
 
 static bool splits_features_for(const Compiler *compiler, const Node *split, const Node *node) {
-    if (!node_is(split, "Split") || !compile_can_claim(compiler, split) || value_rank(split->inputs[0]) != 3 ||
-        node_axis(split, 3) != 2)
+    if (!node_is(split, "Split") || !compile_can_claim(compiler, split) ||
+        value_rank(split->inputs[0]) != 3 || node_axis(split, 3) != 2)
         return false;
     for (int port = 0; port < split->output_count; port++) {
         const Value *part = split->outputs[port];
-        if (!compile_is_private(compiler, part) || value_sole_reader(part) != node || part->uses->slot > VALUE)
+        if (!compile_is_private(compiler, part) || value_sole_reader(part) != node ||
+            part->uses->slot > VALUE)
             return false;
     }
     return true;
@@ -79,7 +80,8 @@ static void read_heads(Planner *planner, const Fusion *fusion, int slot, int64_t
     plan_read(planner, &heads->data, source);
 }
 
-static void plan_memory(Planner *planner, const Fusion *fusion, const Attention *job, int slot, Memory *memory) {
+static void plan_memory(Planner *planner, const Fusion *fusion, const Attention *job, int slot,
+                        Memory *memory) {
     const Node *node = fusion->node;
     int past_slot = slot == KEY ? PAST_KEY : PAST_VALUE;
     int port = slot == KEY ? PRESENT_KEY : PRESENT_VALUE;

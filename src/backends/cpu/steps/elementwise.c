@@ -1,5 +1,5 @@
-// Elementwise nodes on float32 and bool, gathered into chains. A chain may branch and join, as x * sigmoid(x) does,
-// but only its last node's result is read outside it.
+// Elementwise nodes on float32 and bool, gathered into chains. A chain may branch and join, as x * sigmoid(x)
+// does, but only its last node's result is read outside it.
 #include "backends/cpu/chain.h"
 #include "backends/cpu/operands.h"
 #include "backends/cpu/steps/kinds.h"

@@ -52,7 +52,8 @@ static void run_task(void *context, int64_t task, int worker) {
 static Error *run(void *context, Pool *pool) {
     const GatherJob *job = context;
     for (int64_t i = 0; i < job->count; i++) {
-        int64_t index = job->has_wide_indices ? ((const int64_t *)job->indices)[i] : ((const int32_t *)job->indices)[i];
+        int64_t index =
+            job->has_wide_indices ? ((const int64_t *)job->indices)[i] : ((const int32_t *)job->indices)[i];
         TRY(gather_check_index(index, &job->shape, job->axis));
         job->positions[i] = index < 0 ? index + job->shape.dims[job->axis] : index;
     }

@@ -49,7 +49,8 @@ static const void *compile(Compiler *compiler, const Node *node) {
     Fusion *fusion = ARENA_NEW(compiler->arena, Fusion);
     fusion->norm = node;
     const Node *add = node->inputs[0]->producer;
-    if (node_is(add, "Add") && compile_can_claim(compiler, add) && compile_is_private(compiler, node->inputs[0]) &&
+    if (node_is(add, "Add") && compile_can_claim(compiler, add) &&
+        compile_is_private(compiler, node->inputs[0]) &&
         shape_same(value_shape(add->inputs[0]), value_shape(add->inputs[1]))) {
         compile_claim(compiler, add);
         fusion->add = add;

@@ -73,13 +73,15 @@ static void reduce_rows(const ReduceJob *job, Range rows) {
     int64_t length = job->length;
     if (length > SHORT_ROW || job->outer < SHORT_ROW) {
         MatrixView matrix = {job->from + rows.begin * length, length, rows.end - rows.begin, length};
-        kernels->reduction->along_rows[job->recipe->kind](&(Reduction){matrix, job->to + rows.begin, job->scale});
+        kernels->reduction->along_rows[job->recipe->kind](
+            &(Reduction){matrix, job->to + rows.begin, job->scale});
         return;
     }
     for (Range run; split_next_run(&rows, SHORT_ROWS_AT_ONCE, &run);) {
         float turned[SHORT_ROW * SHORT_ROWS_AT_ONCE];
         int64_t count = run.end - run.begin;
-        kernels->copy->transpose(&(WordCopy){job->from + run.begin * length, length, turned, count, count, length});
+        kernels->copy->transpose(
+            &(WordCopy){job->from + run.begin * length, length, turned, count, count, length});
         Reduction reduction = {{turned, count, length, count}, job->to + run.begin, job->scale};
         kernels->reduction->down_columns[job->recipe->kind](&reduction);
     }
@@ -89,7 +91,8 @@ static void reduce_columns(const ReduceJob *job, Range columns) {
     int64_t inner = job->inner;
     for (Range run; split_next_run(&columns, inner, &run);) {
         const float *from = job->from + run.begin / inner * job->length * inner + run.begin % inner;
-        Reduction reduction = {{from, inner, job->length, run.end - run.begin}, job->to + run.begin, job->scale};
+        Reduction reduction = {
+            {from, inner, job->length, run.end - run.begin}, job->to + run.begin, job->scale};
         job->kernels->reduction->down_columns[job->recipe->kind](&reduction);
     }
 }
@@ -104,7 +107,8 @@ static void run(void *context, int64_t task, int worker) {
         reduce_columns(job, results);
     float *to = job->to + results.begin;
     if (job->recipe->takes_root)
-        job->kernels->elementwise->formulas[FORMULA_SQRT]((const float *[]){to}, to, results.end - results.begin);
+        job->kernels->elementwise->formulas[FORMULA_SQRT]((const float *[]){to}, to,
+                                                          results.end - results.begin);
 }
 
 static void plan(Planner *planner, const void *compiled) {

@@ -34,9 +34,11 @@ static void run_rows(void *context, int64_t task, int worker) {
     for (Range run; split_next_run(&rows, SHORT_ROWS_AT_ONCE, &run);) {
         float turned[SHORT_ROW * SHORT_ROWS_AT_ONCE];
         int64_t count = run.end - run.begin;
-        job->kernels->copy->transpose(&(WordCopy){job->from + run.begin * length, length, turned, count, count, length});
+        job->kernels->copy->transpose(
+            &(WordCopy){job->from + run.begin * length, length, turned, count, count, length});
         job->kernels->softmax->columns(turned, turned, count, length, count, job->is_log);
-        job->kernels->copy->transpose(&(WordCopy){turned, count, job->to + run.begin * length, length, length, count});
+        job->kernels->copy->transpose(
+            &(WordCopy){turned, count, job->to + run.begin * length, length, length, count});
     }
 }
 
@@ -46,8 +48,8 @@ static void run_columns(void *context, int64_t task, int worker) {
     Range all = split_range(job->outer * job->inner, COLUMN_UNIT, job->tasks, task);
     for (Range run; split_next_run(&all, job->inner, &run);) {
         int64_t at = run.begin / job->inner * job->length * job->inner + run.begin % job->inner;
-        job->kernels->softmax->columns(job->from + at, job->to + at, job->inner, job->length, run.end - run.begin,
-                              job->is_log);
+        job->kernels->softmax->columns(job->from + at, job->to + at, job->inner, job->length,
+                                       run.end - run.begin, job->is_log);
     }
 }
 
