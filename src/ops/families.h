@@ -15,6 +15,7 @@
     FAMILY(normalization_ops) \
     FAMILY(pooling_ops)       \
     FAMILY(rearrange_ops)     \
+    FAMILY(recurrent_ops)     \
     FAMILY(reduce_ops)        \
     FAMILY(control_flow_ops)  \
     FAMILY(reshape_ops)       \

@@ -9,6 +9,7 @@
     FAMILY(linear_lowerings)        \
     FAMILY(movement_lowerings)      \
     FAMILY(normalization_lowerings) \
+    FAMILY(recurrent_lowerings)     \
     FAMILY(reduction_lowerings)     \
     FAMILY(resize_lowerings)        \
     FAMILY(unary_lowerings)         \
