@@ -220,6 +220,8 @@ static bool convert_directly(void *restrict to, DType to_dtype, const uint8_t *r
     CONVERT_IF(FLOAT32, float, INT8, int8_t, +)
     CONVERT_IF(FLOAT32, float, INT32, int32_t, +)
     CONVERT_IF(FLOAT32, float, BOOL, uint8_t, +)
+    CONVERT_IF(UINT8, uint8_t, INT32, int32_t, +)
+    CONVERT_IF(INT8, int8_t, INT32, int32_t, +)
     CONVERT_IF(INT64, int64_t, INT32, int32_t, +)
     CONVERT_IF(INT32, int32_t, INT64, int64_t, +)
     return false;

@@ -133,6 +133,12 @@ void build_control_flow(Builder *builder, const char *op_name, ValueList inputs,
     finish_node(builder, node, output_count, out_outputs);
 }
 
+Value *build_cast(Builder *builder, Value *value, DType dtype) {
+    if (value->tensor.dtype == dtype)
+        return value;
+    return build_with(builder, "Cast", ATTRIBUTES(int_attribute("to", dtype)), value);
+}
+
 Value *build_int(Builder *builder, int64_t integer) {
     return constant_borrow(builder->graph, "", &(Tensor){RABBET_INT64, .data = &integer});
 }

@@ -42,6 +42,9 @@ Value *build_value(Builder *builder, const char *op_name, AttributeList attribut
 void build_control_flow(Builder *builder, const char *op_name, ValueList inputs, int capture_count,
                         Graph *const *regions, int region_count, int output_count, Value **out_outputs);
 
+// The value itself if it has that type.
+Value *build_cast(Builder *builder, Value *value, DType dtype);
+
 // Constants: an int64 scalar, an int64 list, and a scalar of any type.
 Value *build_int(Builder *builder, int64_t integer);
 Value *build_ints(Builder *builder, Ints ints);

@@ -14,6 +14,7 @@
     FAMILY(matmul_ops)        \
     FAMILY(normalization_ops) \
     FAMILY(pooling_ops)       \
+    FAMILY(quantize_ops)      \
     FAMILY(rearrange_ops)     \
     FAMILY(recurrent_ops)     \
     FAMILY(reduce_ops)        \

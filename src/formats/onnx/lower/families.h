@@ -10,6 +10,7 @@
     FAMILY(movement_lowerings)      \
     FAMILY(normalization_lowerings) \
     FAMILY(recurrent_lowerings)     \
+    FAMILY(quantized_lowerings)     \
     FAMILY(reduction_lowerings)     \
     FAMILY(resize_lowerings)        \
     FAMILY(unary_lowerings)         \

@@ -29,6 +29,15 @@ Error *lower_to(Lowering *lowering, Value *result) {
     return NULL;
 }
 
+void lowering_set_outputs(Lowering *lowering, ValueList results) {
+    for (int port = 0; port < MIN(results.count, lowering->output_count); port++)
+        lowering->outputs[port] = results.items[port];
+}
+
+Value *lowering_build(Lowering *lowering, const char *op_name, ValueList inputs) {
+    return build_value(lowering->builder, op_name, attributes_of(lowering), inputs);
+}
+
 Value *lowering_optional_input(const Lowering *lowering, int slot) {
     return slot < lowering->inputs.count ? lowering->inputs.items[slot] : NULL;
 }

@@ -48,6 +48,10 @@ Error *lower_as_is(Lowering *lowering);
 Error *lower_axes_attribute(Lowering *lowering);
 // Sets the first output.
 Error *lower_to(Lowering *lowering, Value *result);
+// Sets as many outputs as are read.
+void lowering_set_outputs(Lowering *lowering, ValueList results);
+// Builds a core op from other inputs, and the attributes as they now stand.
+Value *lowering_build(Lowering *lowering, const char *op_name, ValueList inputs);
 
 // ---- Inputs ----
 
