@@ -21,9 +21,12 @@
     FAMILY(control_flow_ops)  \
     FAMILY(reshape_ops)       \
     FAMILY(resize_ops)        \
+    FAMILY(scatter_ops)       \
+    FAMILY(search_ops)        \
     FAMILY(select_ops)        \
     FAMILY(slice_ops)         \
     FAMILY(softmax_ops)       \
+    FAMILY(suppression_ops)   \
     FAMILY(unary_ops)         \
     /* The list is in alphabetical order. */
 

@@ -13,9 +13,7 @@ static inline void pick_sized(uint8_t *to, const uint8_t *from, const int64_t *p
         memcpy(to + i * size, from + positions[i] * size, size);
 }
 
-// Positions count blocks of `size` bytes.
-static void pick_blocks(uint8_t *to, const uint8_t *from, const int64_t *positions, int64_t count,
-                        size_t size) {
+void gather_blocks(void *to, const void *from, const int64_t *positions, int64_t count, size_t size) {
     if (size == 1)
         pick_sized(to, from, positions, count, 1);
     else if (size == 2)
@@ -83,18 +81,17 @@ static Error *run_gather(const OpCall *call) {
     uint8_t *to = call->outputs[0]->data;
     const uint8_t *from = data->data;
     for (int64_t left = shape_product(&data->shape, 0, axis); left > 0; left--) {
-        pick_blocks(to, from, indices, count, block);
+        gather_blocks(to, from, indices, count, block);
         to += count * block;
         from += data->shape.dims[axis] * block;
     }
     return NULL;
 }
 
-static Error *infer_gather_elements(const OpCall *call) {
+Error *gather_check_elements(const OpCall *call) {
     const Shape *data = &call->inputs[0]->shape;
     const Shape *indices = &call->inputs[1]->shape;
     TRY(op_check_dtype(call, 1, DTYPES_INDEX));
-    call->outputs[0]->shape = indices->rank == RANK_UNKNOWN ? shape_of_rank(data->rank) : *indices;
     if (!op_ranks_known(call))
         return NULL;
     int axis = 0;
@@ -107,35 +104,55 @@ static Error *infer_gather_elements(const OpCall *call) {
     return NULL;
 }
 
-static Error *run_gather_elements(const OpCall *call) {
+static Error *infer_gather_elements(const OpCall *call) {
+    const Shape *indices = &call->inputs[1]->shape;
+    int data_rank = call->inputs[0]->shape.rank;
+    call->outputs[0]->shape = indices->rank == RANK_UNKNOWN ? shape_of_rank(data_rank) : *indices;
+    return gather_check_elements(call);
+}
+
+Error *gather_locate_elements(const OpCall *call, Blocks *out_blocks) {
     const Tensor *data = call->inputs[0];
-    const Tensor *output = call->outputs[0];
+    const Shape *indices = &call->inputs[1]->shape;
     int axis = 0;
-    int64_t *positions = NULL;
+    int64_t *row = NULL;
     TRY(op_axis(call, "axis", data->shape.rank, &axis));
-    TRY(read_indices(call, axis, 1, &positions));
+    TRY(read_indices(call, axis, 1, &row));
+    *out_blocks = (Blocks){row, shape_count(indices), 1};
     int64_t strides[MAX_RANK];
     shape_strides(&data->shape, strides);
     int64_t pitch = strides[axis];
     strides[axis] = 0;
-    int64_t *row = positions;
-    for (Walk walk = walk_strided(&output->shape, 1, (const int64_t *[]){strides}); walk.rows_left > 0;
+    for (Walk walk = walk_strided(indices, 1, (const int64_t *[]){strides}); walk.rows_left > 0;
          walk_next(&walk)) {
         for (int64_t i = 0; i < walk.length; i++)
             row[i] = row[i] * pitch + walk.offsets[0] + i * walk.steps[0];
         row += walk.length;
     }
-    pick_blocks(output->data, data->data, positions, tensor_count(output), dtype_size(data->dtype));
     return NULL;
 }
 
-static Error *infer_gather_nd(const OpCall *call) {
+static Error *run_located(const OpCall *call, Error *(*locate)(const OpCall *, Blocks *)) {
+    const Tensor *data = call->inputs[0];
+    Blocks blocks;
+    TRY(locate(call, &blocks));
+    gather_blocks(call->outputs[0]->data, data->data, blocks.positions, blocks.count,
+                  dtype_bytes(data->dtype, blocks.length));
+    return NULL;
+}
+
+static Error *run_gather_elements(const OpCall *call) {
+    return run_located(call, gather_locate_elements);
+}
+
+Error *gather_tuples_shape(const OpCall *call, Shape *out_shape) {
     const Shape *data = &call->inputs[0]->shape;
     const Shape *indices = &call->inputs[1]->shape;
-    Shape *output = &call->outputs[0]->shape;
+    *out_shape = SHAPE_UNKNOWN;
     TRY(op_check_dtype(call, 1, DTYPES_INDEX));
     if (!op_ranks_known(call))
         return NULL;
+    REQUIRE(data->rank > 0 && indices->rank > 0, "neither the data nor the indices can be a scalar");
     int64_t batch_rank = node_int(call->node, "batch_dims");
     REQUIRE(batch_rank >= 0 && batch_rank < MIN(data->rank, indices->rank),
             "batch_dims is %" PRId64 ", but must be below the ranks of %s and %s", batch_rank,
@@ -146,18 +163,22 @@ static Error *infer_gather_nd(const OpCall *call) {
     REQUIRE(batch_rank + width <= data->rank, "indices of %" PRId64 " axes are too long for %s", width,
             shape_text(data).text);
     TRY(shape_check_rank(indices->rank - 1 + data->rank - batch_rank - width));
-    output->rank = 0;
-    append_dims(output, indices, 0, indices->rank - 1);
-    append_dims(output, data, (int)(batch_rank + width), data->rank);
+    out_shape->rank = 0;
+    append_dims(out_shape, indices, 0, indices->rank - 1);
+    append_dims(out_shape, data, (int)(batch_rank + width), data->rank);
     for (int axis = 0; axis < batch_rank; axis++) {
         REQUIRE(!dim_differs(data->dims[axis], indices->dims[axis]), "the batches of %s and %s differ",
                 shape_text(data).text, shape_text(indices).text);
-        output->dims[axis] = dim_merge(data->dims[axis], indices->dims[axis]);
+        out_shape->dims[axis] = dim_merge(data->dims[axis], indices->dims[axis]);
     }
     return NULL;
 }
 
-static Error *run_gather_nd(const OpCall *call) {
+static Error *infer_gather_nd(const OpCall *call) {
+    return gather_tuples_shape(call, &call->outputs[0]->shape);
+}
+
+Error *gather_locate_tuples(const OpCall *call, Blocks *out_blocks) {
     const Tensor *data = call->inputs[0];
     const Shape *tuples = &call->inputs[1]->shape;
     int batch_rank = (int)node_int(call->node, "batch_dims");
@@ -172,8 +193,13 @@ static Error *run_gather_nd(const OpCall *call) {
         for (int member = 0; member < width; member++)
             positions[i] = positions[i] * data->shape.dims[batch_rank + member] + indices[i * width + member];
     }
-    pick_blocks(call->outputs[0]->data, data->data, positions, count, block_bytes(data, batch_rank + width));
+    *out_blocks =
+        (Blocks){positions, count, shape_product(&data->shape, batch_rank + width, data->shape.rank)};
     return NULL;
+}
+
+static Error *run_gather_nd(const OpCall *call) {
+    return run_located(call, gather_locate_tuples);
 }
 
 static const Op ops[] = {

@@ -6,6 +6,10 @@
 #define LOWERING_FAMILIES(FAMILY)   \
     FAMILY(arithmetic_lowerings)    \
     FAMILY(constant_lowerings)      \
+    FAMILY(einsum_lowerings)        \
+    FAMILY(experimental_lowerings)  \
+    FAMILY(image_lowerings)         \
+    FAMILY(indexing_lowerings)      \
     FAMILY(linear_lowerings)        \
     FAMILY(movement_lowerings)      \
     FAMILY(normalization_lowerings) \
@@ -13,6 +17,7 @@
     FAMILY(quantized_lowerings)     \
     FAMILY(reduction_lowerings)     \
     FAMILY(resize_lowerings)        \
+    FAMILY(rotary_lowerings)        \
     FAMILY(unary_lowerings)         \
     /* The list is in alphabetical order. */
 
