@@ -7,9 +7,24 @@ from onnx.helper import make_node
 from oracle import constant, floats
 
 SPECIAL = np.array([0, -0.0, 0.5, -1.5, 2.5, 30, -100, np.inf, -np.inf, np.nan], np.float32)
-UNARY = (
-    "Neg Abs Floor Ceil Round Reciprocal Sqrt Exp Log Erf Softsign Relu Sigmoid Tanh Elu HardSigmoid".split()
-)
+UNARY = [
+    "Neg",
+    "Abs",
+    "Floor",
+    "Ceil",
+    "Round",
+    "Reciprocal",
+    "Sqrt",
+    "Exp",
+    "Log",
+    "Erf",
+    "Softsign",
+    "Relu",
+    "Sigmoid",
+    "Tanh",
+    "Elu",
+    "HardSigmoid",
+]
 
 
 @pytest.mark.parametrize("op", UNARY)
