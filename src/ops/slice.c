@@ -188,6 +188,10 @@ static const void *pad_value(const OpCall *call) {
     return value && tensor_count(value) > 0 ? value->data : NULL;
 }
 
+Error *pad_empty_axis_error(int axis) {
+    return error_invalid("axis %d has no elements to make a border from", axis);
+}
+
 static Error *run_pad(const OpCall *call) {
     const Tensor *input = call->inputs[0];
     const Tensor *output = call->outputs[0];
@@ -201,8 +205,7 @@ static Error *run_pad(const OpCall *call) {
     for (int axis = 0; axis < kept.rank; axis++) {
         kept.dims[axis] += MIN(padding.before[axis], 0) + MIN(padding.after[axis], 0);
         if (kept.dims[axis] <= 0) {
-            REQUIRE(padding.mode == PAD_CONSTANT, "axis %d has no elements to make a border from", axis);
-            return NULL;
+            return padding.mode == PAD_CONSTANT ? NULL : pad_empty_axis_error(axis);
         }
     }
     int64_t from_strides[MAX_RANK];

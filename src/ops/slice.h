@@ -23,3 +23,5 @@ typedef struct Padding {
 // These check a call, and read what is known of it.
 Error *slice_resolve(const OpCall *call, Span out_spans[MAX_RANK]);
 Error *pad_resolve(const OpCall *call, Padding *out_padding);
+// For a border that must be made from an axis that has been cropped away.
+Error *pad_empty_axis_error(int axis);

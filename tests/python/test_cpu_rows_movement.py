@@ -80,3 +80,15 @@ def test_gather_refuses_an_index_out_of_range(indices):
 def test_resize(mode, mapping, scales):
     options = {"mode": mode, "coordinate_transformation_mode": mapping, "oracle": "portable"}
     check_node(None, "Resize", floats(2, 20, 30, 19), None, constant(scales, np.float32), **options)
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+@pytest.mark.parametrize("pads", [[0, 1, 2, 0, 3, 1], [2, -2, 40, 3, 25, -1], [0, 31, -5, 0, 0, 17]])
+def test_pad_from_the_input(pads, mode):
+    check_node("pad", "Pad", numbered((1, 5, 7)), constant(pads), mode=mode, oracle="portable")
+
+
+def test_pad_refuses_to_repeat_nothing():
+    model, feeds = op_model("Pad", floats(2, 3), constant([0, -3, 0, 2]), mode="edge")
+    with pytest.raises(RabbetError, match="axis 1 has no elements"):
+        Program(model, "cpu").run(feeds)

@@ -84,7 +84,10 @@ void boxes_add_or_view(Planner *planner, Boxes *boxes, const BoxSide *from, cons
         return;
     BoxSide to = box_side(planner, result);
     Axes axes = merge_sides(shape, from, &to);
-    if (axes.count == 0 || (axes.count == 1 && is_adjacent(&axes.items[0])))
+    // A reader of a view of an unaligned constant would have the whole constant copied.
+    bool is_aligned =
+        (uintptr_t)plan_tensor(planner, from->value)->data % dtype_size(result->tensor.dtype) == 0;
+    if (is_aligned && (axes.count == 0 || (axes.count == 1 && is_adjacent(&axes.items[0]))))
         plan_view(planner, result, from->value, dtype_bytes(result->tensor.dtype, from->offset));
     else
         boxes_add(planner, boxes, shape, from, &to);

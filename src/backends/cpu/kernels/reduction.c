@@ -128,21 +128,32 @@ INLINE void blend_row(int64_t taps, const Blend *blend, int64_t first, const flo
     }
 }
 
-static float blend_elements(const Blend *blend, int64_t first, int64_t end, const float *from) {
-    float sum = from[blend->sources[first]] * blend->weights[first];
-    for (int64_t tap = first + 1; tap < end; tap++)
-        sum += from[blend->sources[tap]] * blend->weights[tap];
-    return sum;
+static void blend_elements(Blend blend, const float *restrict from, float *restrict to, Range rows) {
+    int64_t tap = blend.starts[rows.begin];
+    if (blend.starts[rows.end] - tap == rows.end - rows.begin) {
+#pragma GCC unroll 4
+        for (int64_t row = rows.begin; row < rows.end; row++, tap++)
+            to[row] = from[blend.sources[tap]] * blend.weights[tap];
+        return;
+    }
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        float sum = from[blend.sources[tap]] * blend.weights[tap];
+        while (++tap < blend.starts[row + 1])
+            sum += from[blend.sources[tap]] * blend.weights[tap];
+        to[row] = sum;
+    }
 }
 
 static void blend_rows(const Blend *shared, const float *from, float *to, Range rows) {
     Blend blend = *shared;
+    if (blend.columns == 1) {
+        blend_elements(blend, from, to, rows);
+        return;
+    }
     for (int64_t row = rows.begin; row < rows.end; row++) {
         int64_t first = blend.starts[row];
         int64_t taps = blend.starts[row + 1] - first;
-        if (blend.columns == 1)
-            to[row] = blend_elements(&blend, first, first + taps, from);
-        else if (taps == 1)
+        if (taps == 1)
             blend_row(1, &blend, first, from, to + row * blend.columns);
         else if (taps == 2)
             blend_row(2, &blend, first, from, to + row * blend.columns);

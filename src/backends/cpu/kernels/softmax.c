@@ -2,10 +2,17 @@
 #include "backends/cpu/simd/fold.h"
 #include "backends/cpu/simd/functions.h"
 
-// Half of e^x, for x up to 0. The half cancels in the division, and saves an addition.
+// e^x for x up to 0, as 2^n 2^fraction. It is quicker than vector_exp, and its error grows only where the
+// weight has become too small to matter. At the lower bound, 2^n has the bits of 0.
 INLINE Vector vector_weight(Vector x) {
-    Vector lowest = vector_splat(EXP_LOWEST);
-    return vector_select(vector_less(x, lowest), vector_zero(), vector_half_exp(vector_max(lowest, x)));
+    static const float coefficients[] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151297F, 0.00132647274F};
+    const float rounder = 0x1.8p23F + 127;
+    Vector log2_e = vector_splat(1.44269504F);
+    x = vector_max(vector_splat(-88), x);
+    Vector rounded = vector_fma(x, log2_e, vector_splat(rounder));
+    Vector fraction = vector_fma(x, log2_e, rounder - rounded);
+    return vector_to_exponent(rounded) * vector_polynomial(fraction, coefficients, COUNT_OF(coefficients));
 }
 
 typedef struct Row {
@@ -55,7 +62,7 @@ static void softmax_row(Row row, int64_t length) {
 }
 
 static void log_softmax_row(Row row, int64_t length) {
-    float log_sum = logf(2 * (float)fold_sum(add_weights, &row, length));
+    float log_sum = logf((float)fold_sum(add_weights, &row, length));
     for (int64_t i = 0; i < length; i += LANES) {
         Vector x = vector_load_up_to(row.from + i, length - i) - row.largest;
         vector_store_up_to(row.to + i, x - log_sum, length - i);
@@ -98,7 +105,7 @@ INLINE void down_lanes(const float *from, float *to, int64_t stride, int64_t len
         excess = (next - sum) - (weight - excess);
         sum = next;
     }
-    Vector change = is_log ? vector_log_by_lanes(sum + sum) : 1.0F / sum;
+    Vector change = is_log ? vector_log_by_lanes(sum) : 1.0F / sum;
     for (int64_t at = 0; at < end; at += stride) {
         Vector x = vector_load_up_to(to + at, lanes);
         vector_store_up_to(to + at, is_log ? x - change : x * change, lanes);

@@ -19,6 +19,7 @@
     KIND(resize_step)       \
     KIND(gather_step)       \
     KIND(elementwise_step)  \
+    KIND(pad_step)          \
     KIND(movement_step)     \
     KIND(view_step)
 // clang-format on

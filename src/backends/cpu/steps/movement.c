@@ -51,35 +51,6 @@ static void add_expand(Planner *planner, Boxes *boxes, const Node *node) {
     boxes_add_or_view(planner, boxes, &from, node->outputs[0]);
 }
 
-// The borders of each axis in turn are filled, and then cut off the box, until the input's place is left.
-static void add_pad(Planner *planner, Boxes *boxes, const Node *node) {
-    OpCall call = plan_op_call(planner, node);
-    Padding padding;
-    error_free(pad_resolve(&call, &padding));
-    const Tensor *value = op_input(&call, PAD_VALUE);
-    BoxSide filler = {value && tensor_count(value) > 0 ? node->inputs[PAD_VALUE] : NULL};
-    BoxSide from = box_side(planner, node->inputs[0]);
-    BoxSide to = box_side(planner, node->outputs[0]);
-    Shape box = *plan_shape(planner, node->outputs[0]);
-    for (int axis = 0; axis < box.rank; axis++) {
-        int64_t whole = box.dims[axis];
-        int64_t begin = CLAMP(padding.before[axis], 0, whole);
-        int64_t end = CLAMP(whole - padding.after[axis], begin, whole);
-        box.dims[axis] = begin;
-        boxes_add(planner, boxes, &box, &filler, &to);
-        BoxSide after = to;
-        after.offset += end * to.strides[axis];
-        box.dims[axis] = whole - end;
-        boxes_add(planner, boxes, &box, &filler, &after);
-        if (begin == end)
-            return;
-        box.dims[axis] = end - begin;
-        to.offset += begin * to.strides[axis];
-        from.offset += MAX(-padding.before[axis], 0) * from.strides[axis];
-    }
-    boxes_add(planner, boxes, &box, &from, &to);
-}
-
 typedef struct Movement {
     const char *op_name;
     const char *job_name;
@@ -92,7 +63,6 @@ static const Movement movements[] = {
     {"Split", "split", add_split},
     {"Slice", "slice", add_slice},
     {"Expand", "expand", add_expand},
-    {"Pad", "pad", add_pad},
 };
 
 static const Movement *find_movement(const Node *node) {
@@ -104,11 +74,7 @@ static const Movement *find_movement(const Node *node) {
 }
 
 static bool supports(const Node *node, const char **out_reason) {
-    if (!find_movement(node))
-        return false;
-    if (node_is(node, "Pad") && !text_equal(node_string(node, "mode"), "constant"))
-        return step_refuse(out_reason, "its borders are not constant");
-    return step_takes_whole_bytes(node->inputs[0], out_reason);
+    return find_movement(node) && step_takes_whole_bytes(node->inputs[0], out_reason);
 }
 
 static void plan(Planner *planner, const void *compiled) {
