@@ -27,6 +27,7 @@
     FAMILY(slice_ops)         \
     FAMILY(softmax_ops)       \
     FAMILY(suppression_ops)   \
+    FAMILY(tree_ops)          \
     FAMILY(unary_ops)         \
     /* The list is in alphabetical order. */
 

@@ -11,6 +11,8 @@
     FAMILY(image_lowerings)         \
     FAMILY(indexing_lowerings)      \
     FAMILY(linear_lowerings)        \
+    FAMILY(ml_feature_lowerings)    \
+    FAMILY(ml_tree_lowerings)       \
     FAMILY(movement_lowerings)      \
     FAMILY(normalization_lowerings) \
     FAMILY(recurrent_lowerings)     \

@@ -1,0 +1,31 @@
+// What the lowerings of ai.onnx.ml share.
+#pragma once
+
+#include "formats/onnx/lower/lowering.h"
+
+// In the order in which TreeEnsemble numbers them.
+typedef enum PostTransform {
+    POST_NONE,
+    POST_SOFTMAX,
+    POST_LOGISTIC,
+    POST_SOFTMAX_ZERO,
+    POST_PROBIT
+} PostTransform;
+
+// Finds a string attribute among `choices`, which end with NULL. Any other fails, and gives 0.
+int ml_take_choice(Lowering *lowering, const char *name, const char *fallback, const char *const *choices);
+PostTransform ml_take_post_transform(Lowering *lowering);
+
+// The first input as [rows, features] of the given type. A list of features is one row.
+Value *ml_rows(Lowering *lowering, DType dtype);
+Value *ml_cast(Builder *builder, Value *value, DType dtype);
+Value *ml_transform(Builder *builder, Value *scores, PostTransform transform);
+
+// Sets a classifier's first output from each row's index among the integer labels in the attribute.
+Error *ml_lower_labels(Lowering *lowering, const char *attribute, Value *indices);
+// The index of each row's best score.
+Value *ml_best_class(Builder *builder, Value *scores);
+// For two classes and one column of scores: 1 where a row's score is above the threshold, and otherwise 0.
+Value *ml_class_by_threshold(Builder *builder, Value *score, double threshold);
+// [whole - score, score]
+Value *ml_both_classes(Builder *builder, Value *score, double whole);
