@@ -26,3 +26,9 @@ target_link_libraries(allocation_probe PRIVATE rabbet_internal)
 target_link_options(allocation_probe PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign)
 add_test(NAME failing_allocations COMMAND allocation_probe fail ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx cpu)
+
+add_executable(custom_op ../examples/custom_op/main.c)
+target_link_libraries(custom_op PRIVATE rabbet)
+
+add_executable(list_operators tools/list_operators.c)
+target_link_libraries(list_operators PRIVATE rabbet_internal)

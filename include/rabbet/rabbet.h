@@ -140,6 +140,28 @@ RABBET_API rabbet_error *rabbet_options_set_shape(rabbet_options *options, const
 // Fixes every dimension that has this name.
 RABBET_API rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, int64_t size);
 
+enum { RABBET_MAX_RANK = 12 };
+
+// An input or output of an op of the user's own. An omitted input has the type RABBET_UNDEFINED.
+typedef struct rabbet_operand {
+    rabbet_dtype dtype;
+    int rank;      // -1 if it is unknown
+    int64_t *dims; // -1 where open, with room for RABBET_MAX_RANK
+    void *data;    // NULL except in a run
+} rabbet_operand;
+
+// Gets the model's node, and as many operands as that has. Returns NULL, or a message that says what is
+// wrong and lasts until the thread's next call. Sessions may call it from several threads at once.
+typedef const char *(*rabbet_kernel_function)(void *context, const rabbet_node *node,
+                                              const rabbet_operand *inputs, rabbet_operand *outputs);
+
+// Read by rabbet_model_open. Gives an op a kernel, in place of Rabbet's if it has one. `infer` sets the
+// outputs' types and shapes, as far as the inputs' are known: it is called while compiling, and again for
+// each new set of shapes. NULL makes every output like the first input. `run` fills in their data.
+RABBET_API rabbet_error *rabbet_options_add_kernel(rabbet_options *options, const char *domain,
+                                                   const char *op, rabbet_kernel_function infer,
+                                                   rabbet_kernel_function run, void *context);
+
 // Read by rabbet_program_compile. Back ends are tried in the order added, and the portable kernels take
 // what is left. A back end is "cpu" (the default), "portable", or the path of a module (see backend.h).
 // If a device is missing, fails or runs out of memory, even in a run, the back ends after it take over

@@ -11,6 +11,7 @@ typedef struct Addition {
     DType dtype;
     Shape shape;
     int64_t size;
+    CustomKernel kernel;
 } Addition;
 
 static Error *add(Error *(*adder)(void *context), Addition addition) {
@@ -45,6 +46,12 @@ static Error *add_dim(void *context) {
     Arena *arena = addition->options->arena;
     VECTOR_PUSH(arena, &addition->options->dims,
                 (DimOption){arena_string(arena, addition->name), addition->size});
+    return NULL;
+}
+
+static Error *add_kernel(void *context) {
+    const Addition *addition = context;
+    custom_kernels_add(addition->options->arena, &addition->options->kernels, addition->kernel);
     return NULL;
 }
 
@@ -89,6 +96,13 @@ rabbet_error *rabbet_options_set_shape(rabbet_options *options, const char *inpu
 rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, int64_t size) {
     REQUIRE(size >= 0, "dimension '%s' cannot have the size %" PRId64, name, size);
     return add(add_dim, (Addition){options, name, .size = size});
+}
+
+rabbet_error *rabbet_options_add_kernel(rabbet_options *options, const char *domain, const char *op,
+                                        rabbet_kernel_function infer, rabbet_kernel_function run,
+                                        void *context) {
+    REQUIRE(run, "the kernel of %s has no function to run", op);
+    return add(add_kernel, (Addition){options, .kernel = {domain, op, infer, run, context}});
 }
 
 rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *backend) {

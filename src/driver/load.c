@@ -25,6 +25,8 @@ static Error *load(void *context) {
     }
     Model *model = &handle->model;
     model->arena = arena;
+    for (int i = 0; i < loading->options->kernels.count; i++)
+        custom_kernels_add(arena, &model->kernels, loading->options->kernels.items[i]);
     TRY(format_detect(file->bytes, &model->format));
     TRY(model->format->read(model, file));
     return model_tailor(model, loading->options);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "ops/custom.h"
 #include "runtime/program.h"
 
 typedef struct InputOption {
@@ -25,6 +26,7 @@ typedef struct rabbet_options {
     StringVector outputs;
     VECTOR(ShapeOption) shapes;
     VECTOR(DimOption) dims;
+    CustomKernels kernels;
 
     StringVector backends;
     rabbet_precision precision;

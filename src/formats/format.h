@@ -1,7 +1,7 @@
 // What the rest of Rabbet needs of a file format.
 #pragma once
 
-#include "graph/graph.h"
+#include "ops/custom.h"
 
 typedef struct Format Format;
 
@@ -10,7 +10,8 @@ typedef struct Model {
     Arena *arena; // holds the graph and the mapped files
     const Format *format;
     Graph *graph;
-    const void *record; // the format's own
+    CustomKernels kernels; // the user's, which come before any lowering
+    const void *record;    // the format's own
 } Model;
 
 typedef struct ModelFile {

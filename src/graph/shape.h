@@ -9,7 +9,7 @@
 
 typedef int64_t Dim;
 
-enum { MAX_RANK = 12, RANK_UNKNOWN = -1 };
+enum { MAX_RANK = RABBET_MAX_RANK, RANK_UNKNOWN = -1 };
 
 #define DIM_UNKNOWN (-((int64_t)1 << 62))
 // Far beyond any memory, yet sizes in bits and sums of a few thousand dimensions cannot overflow.

@@ -76,18 +76,23 @@ static Error *set_attributes(Node *node, AttributeList attributes) {
     return NULL;
 }
 
-// NULL if the builder has failed.
-static Node *begin_node(Builder *builder, const char *op_name, ValueList inputs, int output_count) {
-    if (builder->error)
-        return NULL;
+static const Op *find_op(Builder *builder, const char *op_name) {
     const Op *op = op_find(op_name);
-    while (op && !op_has(op, OP_CONTROL_FLOW) && inputs.count > 0 && !inputs.items[inputs.count - 1])
-        inputs.count--;
-    builder->error =
-        op ? check_counts(op, inputs, output_count) : error_internal("%s is not a core op", op_name);
+    if (!op)
+        builder_fail(builder, error_internal("%s is not a core op", op_name));
+    return op;
+}
+
+// NULL if the builder has failed.
+static Node *begin_node(Builder *builder, const Op *op, ValueList inputs, int output_count) {
     if (builder->error)
         return NULL;
-    Node *node = graph_add_node(builder->graph, builder->before, op_name, inputs, output_count);
+    while (!op_has(op, OP_CONTROL_FLOW) && inputs.count > 0 && !inputs.items[inputs.count - 1])
+        inputs.count--;
+    builder->error = check_counts(op, inputs, output_count);
+    if (builder->error)
+        return NULL;
+    Node *node = graph_add_node(builder->graph, builder->before, op->name, inputs, output_count);
     node->op = op;
     for (int port = 0; port < output_count; port++)
         node_set_output(node, port, graph_add_value(builder->graph, ""));
@@ -108,12 +113,17 @@ static void finish_node(Builder *builder, Node *node, int output_count, Value **
         node_remove(node);
 }
 
-void build_node(Builder *builder, const char *op_name, AttributeList attributes, ValueList inputs,
-                int output_count, Value **out_outputs) {
-    Node *node = begin_node(builder, op_name, inputs, output_count);
+void build_op(Builder *builder, const Op *op, AttributeList attributes, ValueList inputs, int output_count,
+              Value **out_outputs) {
+    Node *node = begin_node(builder, op, inputs, output_count);
     if (node)
         builder->error = set_attributes(node, attributes);
     finish_node(builder, node, output_count, out_outputs);
+}
+
+void build_node(Builder *builder, const char *op_name, AttributeList attributes, ValueList inputs,
+                int output_count, Value **out_outputs) {
+    build_op(builder, find_op(builder, op_name), attributes, inputs, output_count, out_outputs);
 }
 
 Value *build_value(Builder *builder, const char *op_name, AttributeList attributes, ValueList inputs) {
@@ -124,7 +134,7 @@ Value *build_value(Builder *builder, const char *op_name, AttributeList attribut
 
 void build_control_flow(Builder *builder, const char *op_name, ValueList inputs, int capture_count,
                         Graph *const *regions, int region_count, int output_count, Value **out_outputs) {
-    Node *node = begin_node(builder, op_name, inputs, output_count);
+    Node *node = begin_node(builder, find_op(builder, op_name), inputs, output_count);
     if (node) {
         node->capture_count = capture_count;
         for (int i = 0; i < region_count; i++)

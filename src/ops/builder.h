@@ -32,6 +32,9 @@ Error *builder_take_error(Builder *builder);
 
 void build_node(Builder *builder, const char *op_name, AttributeList attributes, ValueList inputs,
                 int output_count, Value **out_outputs);
+// The same for an op that is in no table.
+void build_op(Builder *builder, const Op *op, AttributeList attributes, ValueList inputs, int output_count,
+              Value **out_outputs);
 Value *build_value(Builder *builder, const char *op_name, AttributeList attributes, ValueList inputs);
 
 #define build(builder, op_name, ...) build_value(builder, op_name, NO_ATTRIBUTES, VALUES(__VA_ARGS__))

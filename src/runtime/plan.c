@@ -45,7 +45,8 @@ static Error *plan_node(Plan *plan, Frame *frame, const Node *node) {
     for (int port = 0; port < node->output_count; port++) {
         Tensor *output = outputs[port];
         if (!shape_is_static(&output->shape))
-            return error_internal("the shape rule left %s open", shape_text(&output->shape).text);
+            return error_invalid("these inputs leave the shape of output %d open, as %s", port,
+                                 shape_text(&output->shape).text);
         // Passes and engines have relied on what was inferred at compile time.
         if (shape_differs(&output->shape, value_shape(node->outputs[port])))
             return error_unsupported("these inputs give the shape %s, where %s was inferred",

@@ -18,7 +18,17 @@ typedef struct Walker {
     Value **lowered;
 } Walker;
 
-static const LoweringRule *find_rule(const Node *node, int64_t opset) {
+static Error *lower_custom(Lowering *lowering) {
+    const CustomKernel *kernel = custom_kernels_find(&lowering->model->kernels, lowering->node);
+    ValueList inputs = {lowering->inputs.items, lowering->inputs.count};
+    build_custom(lowering->builder, kernel, lowering->node, inputs, lowering->outputs);
+    return NULL;
+}
+
+static const LoweringRule *find_rule(const Model *model, const Node *node, int64_t opset) {
+    static const LoweringRule custom_rule = {.lower = lower_custom};
+    if (custom_kernels_find(&model->kernels, node))
+        return &custom_rule;
     for (int family = 0; family < COUNT_OF(families); family++) {
         if (!text_equal(families[family]->domain, node->domain))
             continue;
@@ -34,7 +44,7 @@ static const LoweringRule *find_rule(const Node *node, int64_t opset) {
 
 // An opset that is too new is no fault of any op's, so it is left for onnx_lower to report.
 bool onnx_supports(const Model *model, const Node *node) {
-    return find_rule(node, MIN(onnx_opset(model, node->domain), NEWEST)) != NULL;
+    return find_rule(model, node, MIN(onnx_opset(model, node->domain), NEWEST)) != NULL;
 }
 
 static Error *check_dtype(const Value *value) {
@@ -109,7 +119,7 @@ static Error *keep_outputs(Walker *walker, const Lowering *lowering) {
 
 static Error *lower_node(Walker *walker, const Node *node) {
     int64_t opset = onnx_opset(walker->model, node->domain);
-    const LoweringRule *rule = find_rule(node, opset);
+    const LoweringRule *rule = find_rule(walker->model, node, opset);
     if (!rule)
         return error_unsupported("this op is not supported at opset %" PRId64, opset);
     Lowering lowering = {
