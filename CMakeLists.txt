@@ -43,6 +43,10 @@ target_link_libraries(rabbet PRIVATE rabbet_objects)
 target_include_directories(rabbet PUBLIC include)
 set_target_properties(rabbet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
+include(GNUInstallDirs)
+install(TARGETS rabbet)
+install(DIRECTORY include/rabbet TYPE INCLUDE)
+
 add_library(rabbet_internal STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
 

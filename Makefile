@@ -9,7 +9,7 @@ LINT_PACKAGES := clang-format clang-tidy
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]')
 
-.PHONY: all run bench test test-c test-python lint format clean build-packages test-packages
+.PHONY: all run bench install test test-build test-c test-python lint docs format clean build-packages test-packages
 
 all: build/build.ninja
 	@cmake --build build
@@ -47,17 +47,22 @@ endif
 bench: all .venv-bench/installed
 	@.venv-bench/bin/python -m bench $(ARGS)
 
+install: all
+	@cmake --install build --prefix "$(PREFIX)"
+
 test: test-c test-python
 
-# The C tests run twice: as released, and under the sanitizers with every pass verified.
-test-c: build-sanitize/build.ninja | test-packages
+test-build: | test-packages
 	@$(CONFIGURE) -B build -DRABBET_TESTS=ON
 	@cmake --build build
+
+# The C tests run twice: as released, and under the sanitizers with every pass verified.
+test-c: test-build build-sanitize/build.ninja
 	@ctest --test-dir build --output-on-failure --parallel $(shell nproc)
 	@cmake --build build-sanitize
 	@ctest --test-dir build-sanitize --output-on-failure --parallel $(shell nproc)
 
-test-python: all .venv/installed
+test-python: test-build .venv/installed
 	@.venv/bin/pytest --quiet --numprocesses auto
 
 lint: build-sanitize/build.ninja .venv/installed
@@ -69,6 +74,9 @@ lint: build-sanitize/build.ninja .venv/installed
 	@.venv/bin/ruff format --check --quiet
 	@.venv/bin/ruff check --quiet
 	@.venv/bin/mypy bench examples
+
+docs: test-build
+	@build/tests/list_operators >docs/operators.md
 
 format: .venv/installed
 	@clang-format -i $(C_FILES)
