@@ -67,6 +67,7 @@ test-python: test-build .venv/installed
 
 lint: build-sanitize/build.ninja .venv/installed
 	@scripts/install-packages $(LINT_PACKAGES)
+	@scripts/check-layers
 	@clang-format --dry-run --Werror $(C_FILES)
 	@cmake --build build-sanitize --target build.ninja >/dev/null
 	@run-clang-tidy -p build-sanitize -quiet -extra-arg=-Wno-error >build-sanitize/tidy.log 2>&1 || \
