@@ -56,6 +56,9 @@ if(RABBET_CLI)
   add_subdirectory(cli)
 endif()
 
+add_executable(varying_shapes EXCLUDE_FROM_ALL bench/varying_shapes.c)
+target_link_libraries(varying_shapes PRIVATE rabbet)
+
 if(RABBET_TESTS)
   enable_testing()
   add_subdirectory(tests)
