@@ -22,6 +22,7 @@ typedef struct Harness {
     SUITE(matvec)            \
     SUITE(elementwise)       \
     SUITE(copy)              \
+    SUITE(winograd)          \
     SUITE(pooling)           \
     SUITE(gemm)
 // clang-format on
@@ -46,6 +47,9 @@ void harness_compare(const char *what, int64_t index, float actual, double expec
 // A random epilogue for a matrix, and what it makes of one sum.
 Epilogue harness_epilogue(Harness *harness, int64_t rows, int64_t columns);
 double reference_epilogue(const Epilogue *epilogue, double sum, int64_t row, int64_t column);
+
+// The index in the input of what one tap of an output element reads, or -1 in the padding.
+int64_t reference_tapped_index(const Plane *plane, int64_t element, int64_t tap);
 
 // Prints the best time of `run`, and the billions of `unit` a second if one call does `work` of them.
 void harness_time(const Harness *harness, const char *label, double work, const char *unit,

@@ -40,8 +40,7 @@ static float *random_input(Harness *harness, const Plane *plane) {
     return harness_floats(harness, plane->images * plane->y.input * plane->x.input * plane->channels);
 }
 
-// The index in the input of what one tap of an output element reads, or -1 in the padding.
-static int64_t tapped_index(const Plane *plane, int64_t element, int64_t tap) {
+int64_t reference_tapped_index(const Plane *plane, int64_t element, int64_t tap) {
     const WindowAxis *y = &plane->y;
     const WindowAxis *x = &plane->x;
     int64_t pixel = element / plane->channels;
@@ -81,7 +80,7 @@ void check_depthwise(Harness *harness) {
             int64_t channel = i % plane.channels;
             double sum = 0;
             for (int64_t tap = 0; tap < taps; tap++) {
-                int64_t index = tapped_index(&plane, i, tap);
+                int64_t index = reference_tapped_index(&plane, i, tap);
                 sum += index < 0 ? 0 : (double)depthwise.input[index] * weights[channel * taps + tap];
             }
             double expected = reference_epilogue(&depthwise.epilogue, sum, i / plane.channels, channel);
@@ -134,7 +133,7 @@ static double reference_pool(const Pooling *pooling, int64_t element) {
     double sum = 0;
     double largest = NAN;
     for (int64_t tap = 0; tap < taps; tap++) {
-        int64_t index = tapped_index(&pooling->plane, element, tap);
+        int64_t index = reference_tapped_index(&pooling->plane, element, tap);
         if (index < 0)
             continue;
         count++;

@@ -19,7 +19,9 @@ def check_layer(monkeypatch):
             monkeypatch.setenv("RABBET_ISA", isa)
             alone, shared = Program(model, threads=1), Program(open_model, threads=3)
             assert_outputs(alone.run(feeds), expected, context=isa)
-            assert_outputs(shared.run(feeds), alone.run(feeds), rtol=0, atol=0, context=isa)
+            assert_outputs(shared.run(feeds), expected, context=isa)
+            unshared = Program(open_model, threads=1)
+            assert_outputs(shared.run(feeds), unshared.run(feeds), rtol=0, atol=0, context=isa)
             assert not kernels or {timing.kernel for timing in shared.profile(feeds)} & kernels
 
     return check
@@ -59,7 +61,7 @@ def test_convolution(check_layer, seed):
     groups = int(random.choice([1, 1, 1, 2, 5]))
     channels = random.choice([1, 3, 4, 17, 32, 45, 130] if groups == 1 else [1, 2, 19])
     filters = random.choice([2, 8, 15, 33, 70] if groups == 1 else [2, 9, 20])
-    check_convolution(check_layer, random, {"convolution", "pointwise"}, groups, channels, filters)
+    check_convolution(check_layer, random, {"convolution", "pointwise", "winograd"}, groups, channels, filters)
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -77,14 +79,13 @@ def test_convolution_pads_itself(check_layer, auto_pad):
 @pytest.mark.parametrize(("groups", "channels"), [(1, 3), (1, 40), (6, 1)])
 def test_windows_wholly_in_the_padding(check_layer, groups, channels):
     x, w = floats(1, groups * channels, 3, 2), weights(6, channels, 3, 3, depth=9 * channels)
-    kernels = {"convolution", "depthwise"}
+    kernels = {"convolution", "depthwise", "winograd"}
     check_layer(kernels, "Conv", x, w, constant(floats(6)), group=groups, pads=[5, 40, 4, 12])
 
 
 def test_taps_deeper_than_one_pass(check_layer):
-    check_layer(
-        {"convolution"}, "Conv", floats(1, 600, 5, 5), weights(20, 600, 3, 3, depth=5400), pads=[1] * 4
-    )
+    w = weights(20, 600, 3, 3, depth=5400)
+    check_layer({"convolution"}, "Conv", floats(1, 600, 5, 5), w, pads=[1] * 4, strides=[2, 2])
 
 
 @pytest.mark.parametrize("groups", [1, 2, 4])

@@ -139,7 +139,9 @@ Error *engine_compile(Engine *engine) {
         for (int i = 0; i < segment->node_count; i++) {
             const Node *node = segment->nodes[i];
             const char *reason = NULL;
-            if (!compilation.owners[node->index] && kinds[kind]->supports(node, &reason))
+            if (compilation.owners[node->index] || !kinds[kind]->supports(node, &reason))
+                continue;
+            if (!kinds[kind]->pays || kinds[kind]->pays(&compilation.compiler, node))
                 compile_step(&compilation, kinds[kind], node);
         }
     }

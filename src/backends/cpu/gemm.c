@@ -55,6 +55,8 @@ static void sweep_columns(const Gemm *gemm, Block block, Sweep sweep, GemmPass *
             pass->upcoming = panel_at(gemm, sweep.depth, column + pass->columns);
         else if (!sweep.is_last)
             pass->upcoming = panel_at(gemm, next_depth, block.column);
+        else if (gemm->upcoming)
+            pass->upcoming = gemm->upcoming;
         else
             pass->upcoming = panel_at(gemm, 0, end < gemm->right.columns ? end : 0);
         kernels->gemm->multiply(pass);

@@ -27,6 +27,7 @@ typedef struct Gemm {
     float *output;
     int64_t output_stride;
     Epilogue epilogue;
+    const float *upcoming; // or NULL: the panel of another matrix that the caller will multiply by next
 } Gemm;
 
 void gemm_multiply(const Gemm *gemm);

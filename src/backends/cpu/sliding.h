@@ -11,3 +11,5 @@ bool sliding_supports_conv(const Node *node, const char **out_reason);
 // A Conv's bias for tail_compile, or NULL.
 float *sliding_bias(Compiler *compiler, const Node *node);
 Plane sliding_plane(const Planner *planner, const Node *node);
+// A Conv's, for choices that must be made while compiling: an open output gets a usual size.
+Plane sliding_likely_plane(const Node *node);

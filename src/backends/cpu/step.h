@@ -38,6 +38,8 @@ typedef struct StepKind {
     const void *(*compile)(Compiler *compiler, const Node *node);
     // Not called if every result of the step's nodes is empty.
     void (*plan)(Planner *planner, const void *compiled);
+    // Optional: whether to take a node that it supports, rather than leave it to a later kind that does too.
+    bool (*pays)(const Compiler *compiler, const Node *node);
 } StepKind;
 
 // For `supports`: return step_refuse(out_reason, "its weights are not constant").

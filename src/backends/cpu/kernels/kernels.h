@@ -16,6 +16,7 @@
 #include "backends/cpu/kernels/pooling.h"
 #include "backends/cpu/kernels/reduction.h"
 #include "backends/cpu/kernels/softmax.h"
+#include "backends/cpu/kernels/winograd.h"
 
 // clang-format off
 #define KERNEL_GROUPS(GROUP)                  \
@@ -27,6 +28,7 @@
     GROUP(ElementwiseKernels, elementwise)    \
     GROUP(CopyKernels, copy)                  \
     GROUP(ReductionKernels, reduction)        \
+    GROUP(WinogradKernels, winograd)          \
     GROUP(PoolingKernels, pooling)            \
     GROUP(GemmKernels, gemm)
 // clang-format on

@@ -8,6 +8,7 @@
 #define STEP_KINDS(KIND)    \
     KIND(dense_step)        \
     KIND(depthwise_step)    \
+    KIND(winograd_step)     \
     KIND(convolution_step)  \
     KIND(pooling_step)      \
     KIND(matmul_step)       \
