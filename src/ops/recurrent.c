@@ -308,7 +308,7 @@ static double next_lstm(const Sweep *sweep, int64_t sequence, int64_t unit) {
 
 static void multiply_state(const Sweep *sweep) {
     const Recurrence *recurrence = sweep->recurrence;
-    bool resets_early = recurrence->kind == CELL_GRU && !recurrence->resets_late;
+    bool resets_early = recurrence_resets_early(recurrence);
     multiply_gates(sweep, &sweep->states[0], RECURRENT_STATE_WEIGHTS, 0, recurrence->gates - resets_early,
                    &sweep->from_state);
     if (!resets_early)

@@ -65,5 +65,10 @@ static inline bool recurrence_is_reversed(const Recurrence *recurrence, int dire
     return recurrence->ends_reversed && direction == recurrence->directions - 1;
 }
 
+// Such a GRU multiplies twice in each step: for its gates, and then for its candidate.
+static inline bool recurrence_resets_early(const Recurrence *recurrence) {
+    return recurrence->kind == CELL_GRU && !recurrence->resets_late;
+}
+
 // `lengths` may be NULL.
 Error *recurrence_check_lengths(const int32_t *lengths, int64_t batch, int64_t steps);

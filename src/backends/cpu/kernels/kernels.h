@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/activation.h"
+#include "backends/cpu/kernels/cell.h"
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/elementwise.h"
@@ -26,6 +27,7 @@
     GROUP(SoftmaxKernels, softmax)            \
     GROUP(MatvecKernels, matvec)              \
     GROUP(ElementwiseKernels, elementwise)    \
+    GROUP(CellKernels, cell)                  \
     GROUP(CopyKernels, copy)                  \
     GROUP(ReductionKernels, reduction)        \
     GROUP(WinogradKernels, winograd)          \

@@ -6,6 +6,7 @@
 
 // clang-format off
 #define STEP_KINDS(KIND)    \
+    KIND(recurrent_step)    \
     KIND(dense_step)        \
     KIND(depthwise_step)    \
     KIND(winograd_step)     \
