@@ -115,6 +115,19 @@ static noreturn void refuse_option(const Command *command, const Syntax *syntax,
                *hint ? hint : text_format("; see 'rabbet %s --help'", command->name));
 }
 
+static void store_operands(Call *call, const Command *command, Texts operands) {
+    int count = 1 + command->takes_destination;
+    const char *wanted = command->takes_destination ? "model and a file to write" : "model";
+    if (operands.count < count)
+        fail_usage("%s needs a %s; see 'rabbet %s --help'", command->name, wanted, command->name);
+    if (operands.count > count)
+        fail_usage("%s takes one %s, but '%s' follows '%s'%s", command->name, wanted, operands.items[count],
+                   operands.items[count - 1],
+                   command->option_groups & OPTIONS_FEED ? "; each input needs -i" : "");
+    call->model = operands.items[0];
+    call->destination = command->takes_destination ? operands.items[1] : NULL;
+}
+
 Call command_parse(const Command *command, int count, char **words) {
     Syntax syntax = syntax_of(command);
     Call call = {0};
@@ -131,19 +144,14 @@ Call command_parse(const Command *command, int count, char **words) {
     }
     for (int i = optind; i < count; i++)
         texts_add(&operands, words[i]);
-    if (call.help)
-        return call;
-    if (operands.count == 0)
-        fail_usage("%s needs a model; see 'rabbet %s --help'", command->name, command->name);
-    if (operands.count > 1)
-        fail_usage("%s takes one model, but '%s' follows '%s'%s", command->name, operands.items[1],
-                   operands.items[0], command->option_groups & OPTIONS_FEED ? "; each input needs -i" : "");
-    call.model = operands.items[0];
+    if (!call.help)
+        store_operands(&call, command, operands);
     return call;
 }
 
 void command_print_help(const Command *command) {
-    printf("%s.\n\nUsage: rabbet %s MODEL [options]\n\nOptions:\n", command->summary, command->name);
+    printf("%s.\n\nUsage: rabbet %s MODEL%s [options]\n\nOptions:\n", command->summary, command->name,
+           command->takes_destination ? " OUT" : "");
     for (const Option *option = options; option < options + COUNT_OF(options); option++) {
         if (!takes(command, option))
             continue;

@@ -7,6 +7,7 @@
 // What the user typed after the command's name.
 typedef struct Call {
     const char *model;
+    const char *destination;
     Texts feeds;
     const char *output;
     int runs; // 0 if not given, as is `threads`
@@ -38,11 +39,13 @@ typedef struct Command {
     const char *name;
     const char *summary;
     const char *examples;
+    bool takes_destination; // as a second operand
     unsigned option_groups;
     void (*perform)(const Call *call);
 } Command;
 
 extern const Command bench_command;
+extern const Command convert_command;
 extern const Command inspect_command;
 extern const Command run_command;
 

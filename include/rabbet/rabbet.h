@@ -202,6 +202,13 @@ RABBET_API const rabbet_graph *rabbet_model_graph(const rabbet_model *model);
 // Whether Rabbet knows the op of one of the model's nodes.
 RABBET_API bool rabbet_model_supports(const rabbet_model *model, const rabbet_node *node);
 
+// The extension decides the format: .onnx, or .textproto for its text form. Unless the options change it, a
+// model saved in its own format loses nothing, and may hold ops that Rabbet does not know. Weights that were
+// external, or that ONNX has no room for, go to PATH.data. The files appear whole or not at all, and may
+// replace the model's own.
+RABBET_API rabbet_error *rabbet_model_save(const rabbet_model *model, const char *path,
+                                           const rabbet_options *options);
+
 // ---- Walking a graph. An index past the end gives NULL. ----
 
 RABBET_API int rabbet_graph_input_count(const rabbet_graph *graph);

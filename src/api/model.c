@@ -1,6 +1,7 @@
 // Models, and the programs compiled from them.
 #include "api/host.h"
 #include "driver/compile.h"
+#include "driver/convert.h"
 
 static const Options *or_defaults(const Options *options) {
     static const Options defaults = {0};
@@ -30,6 +31,10 @@ const rabbet_graph *rabbet_model_graph(const rabbet_model *model) {
 
 bool rabbet_model_supports(const rabbet_model *model, const rabbet_node *node) {
     return model->model.format->supports(&model->model, node);
+}
+
+rabbet_error *rabbet_model_save(const rabbet_model *model, const char *path, const rabbet_options *options) {
+    return model_convert(model, path, or_defaults(options));
 }
 
 rabbet_error *rabbet_program_compile(rabbet_model *model, const rabbet_options *options,

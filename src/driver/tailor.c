@@ -59,6 +59,21 @@ static Error *find_ends(Tailor *tailor) {
     return NULL;
 }
 
+static Error *replace_symbol(Arena *scratch, const Graph *graph, Dim symbol, int64_t size) {
+    ValueVector values = graph_named_values(graph, scratch);
+    for (int i = 0; i < values.count; i++) {
+        Shape *shape = &values.items[i]->tensor.shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            shape->dims[axis] = shape->dims[axis] == symbol ? size : shape->dims[axis];
+        TRY(shape_check(shape));
+    }
+    FOR_EACH_NODE (node, graph) {
+        for (int i = 0; i < node->regions.count; i++)
+            TRY(replace_symbol(scratch, node->regions.items[i], symbol, size));
+    }
+    return NULL;
+}
+
 static Error *fix_dim(Tailor *tailor, const DimOption *option) {
     const Graph *graph = tailor->model->graph;
     const Dim *symbol = map_get(&graph->symbols, option->name);
@@ -71,13 +86,8 @@ static Error *fix_dim(Tailor *tailor, const DimOption *option) {
         return error_invalid("the model has no dimension named '%s'; it has %s", option->name,
                              text_join(tailor->scratch, &names, "'", NAMES_IN_A_MESSAGE));
     }
-    for (int i = 0; i < tailor->named_values.count; i++) {
-        Shape *shape = &tailor->named_values.items[i]->tensor.shape;
-        for (int axis = 0; axis < shape->rank; axis++)
-            shape->dims[axis] = shape->dims[axis] == *symbol ? option->size : shape->dims[axis];
-        TRY(error_context(shape_check(shape), "dimension '%s'", option->name));
-    }
-    return NULL;
+    return error_context(replace_symbol(tailor->scratch, graph, *symbol, option->size), "dimension '%s'",
+                         option->name);
 }
 
 // What the file declares of an inner value is often for one size of input only, so any shape may be given.
@@ -93,6 +103,7 @@ static Error *fix_shape(Tailor *tailor, const ShapeOption *option) {
                 value_rank(value) == option->shape.rank,
             "input '%s' has the shape %s, so it cannot be given %s", option->input,
             shape_text(value_shape(value)).text, shape_text(&option->shape).text);
+    tailor->model->has_stale_shapes |= !shape_same(value_shape(value), &option->shape);
     value->tensor.shape = option->shape;
     return NULL;
 }
@@ -127,6 +138,8 @@ static Error *type_new_input(Tailor *tailor, const InputOption *option) {
 
 static Error *tailor_model(Tailor *tailor) {
     const Options *options = tailor->options;
+    tailor->model->is_as_read =
+        options->inputs.count + options->outputs.count + options->dims.count + options->shapes.count == 0;
     TRY(find_ends(tailor));
     for (int i = 0; i < options->dims.count; i++)
         TRY(fix_dim(tailor, &options->dims.items[i]));

@@ -7,6 +7,7 @@
     "this is a Git LFS pointer, not the file that it stands for; fetch that with 'git lfs pull'"
 #define HTML_MESSAGE "this is an HTML page, not a model; download the file itself, not the page that shows it"
 #define PICKLE_MESSAGE "this is a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"
+#define UTF16_MESSAGE "this is UTF-16 text; save it as UTF-8"
 #define PACKED_MESSAGE(kind) "this is " kind " archive; unpack the model first"
 
 enum {
@@ -61,10 +62,14 @@ static const Foreign foreigners[] = {
     {IN_TEXT, SIGNATURE(LFS_SIGNATURE), LFS_MESSAGE},
     {IN_TEXT, SIGNATURE("<!doctype html"), HTML_MESSAGE},
     {IN_TEXT, SIGNATURE("<html"), HTML_MESSAGE},
+    {IN_TEXT, SIGNATURE("<"),
+     "this is in ONNX's other text syntax (.onnxtxt), which Rabbet does not read; save it as .onnx or "
+     ".textproto with the onnx package",
+     .marker = "ir_version", .is_model = true},
     {IN_TEXT, SIGNATURE("<"), "this is XML or HTML, perhaps a server's error page, not a model"},
     {IN_TEXT, SIGNATURE("{"), "this is JSON, not a model"},
-    {IN_TEXT, SIGNATURE("ir_version"), "this is ONNX in text form, which Rabbet cannot read yet",
-     .is_model = true},
+    {0, SIGNATURE("\xff\xfe"), UTF16_MESSAGE},
+    {0, SIGNATURE("\xfe\xff"), UTF16_MESSAGE},
 };
 
 static bool matches(const Foreign *foreign, Bytes bytes) {
@@ -75,11 +80,11 @@ static bool matches(const Foreign *foreign, Bytes bytes) {
     if (start + foreign->signature_size > bytes.size)
         return false;
     const char *found = (const char *)bytes.data + start;
-    if (foreign->offset == IN_TEXT)
-        return strncasecmp(found, foreign->signature, foreign->signature_size) == 0;
-    return memcmp(found, foreign->signature, foreign->signature_size) == 0 &&
-           (!foreign->marker ||
-            memmem(bytes.data, MIN(bytes.size, MARKER_SPAN), foreign->marker, strlen(foreign->marker)));
+    int difference = foreign->offset == IN_TEXT
+                         ? strncasecmp(found, foreign->signature, foreign->signature_size)
+                         : memcmp(found, foreign->signature, foreign->signature_size);
+    return difference == 0 && (!foreign->marker || memmem(bytes.data, MIN(bytes.size, MARKER_SPAN),
+                                                          foreign->marker, strlen(foreign->marker)));
 }
 
 Error *foreign_explain(Bytes bytes) {

@@ -12,12 +12,19 @@ typedef struct Model {
     Graph *graph;
     CustomKernels kernels; // the user's, which come before any lowering
     const void *record;    // the format's own
+    bool is_as_read;       // the graph is all that the file holds, and no more
+    bool has_stale_shapes; // an input's shape has changed since the file declared those of computed values
 } Model;
 
 typedef struct ModelFile {
     Bytes bytes;      // as long lived as the model
     const char *path; // NULL if the bytes came from memory; otherwise they are mapped
 } ModelFile;
+
+typedef struct Extension {
+    const char *suffix;
+    bool is_text;
+} Extension;
 
 struct Format {
     const char *name;
@@ -31,4 +38,10 @@ struct Format {
     // Builds the core graph, with the same inputs and outputs, in the empty graph `core`, which may borrow
     // from the model. The model does not change, so many threads may lower it at once.
     Error *(*lower)(const Model *model, Graph *core);
+
+    // Those of the files that it writes, ending with an empty one.
+    const Extension *extensions;
+    // Writes a graph in this format's dialect, and what its records hold. Values have the names that they are
+    // to have in the file. The file appears whole or not at all, with any others that it needs.
+    Error *(*write)(const Model *model, Arena *scratch, const char *path, const Extension *extension);
 };

@@ -1,5 +1,8 @@
 #include "formats/formats.h"
 
+#include <strings.h>
+
+#include "base/text.h"
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
 
@@ -13,4 +16,26 @@ Error *format_detect(Bytes bytes, const Format **out_format) {
         }
     }
     return foreign_explain(bytes);
+}
+
+Error *format_for_path(Arena *scratch, const char *path, const Format **out_format,
+                       const Extension **out_extension) {
+    const char *dot = strrchr(path, '.');
+    const char *suffix = dot ? dot : "";
+    StringVector suffixes = {0};
+    for (int i = 0; i < COUNT_OF(formats); i++) {
+        for (const Extension *extension = formats[i]->extensions; extension->suffix; extension++) {
+            if (strcasecmp(suffix, extension->suffix) == 0) {
+                *out_format = formats[i];
+                *out_extension = extension;
+                return NULL;
+            }
+            VECTOR_PUSH(scratch, &suffixes, extension->suffix);
+        }
+    }
+    if (strcasecmp(suffix, ".onnxtxt") == 0)
+        return error_unsupported(".onnxtxt is for ONNX's other text syntax, which Rabbet does not write; "
+                                 ".textproto gives the text form of the protobuf");
+    return error_invalid("the extension decides the format, and those that Rabbet writes are %s",
+                         text_join(scratch, &suffixes, "", NAMES_IN_A_MESSAGE));
 }

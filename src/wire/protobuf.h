@@ -5,6 +5,8 @@
 // and packed arrays are views of the input, which is not touched there, so mapped weights stay on disk.
 #pragma once
 
+#include <stdio.h>
+
 #include "base/vector.h"
 
 enum { PROTO_MAX_DEPTH = 128, PROTO_MAX_FIELDS = 64 };
@@ -42,6 +44,8 @@ typedef struct ProtoField {
     ProtoType type;
     const ProtoSchema *schema;     // of a message
     const char *const *enum_names; // of an enum, by number and ending with NULL
+    bool is_former_enum;           // the text form may give the names, but is written with numbers
+    bool is_unsigned;
 } ProtoField;
 
 struct ProtoSchema {
@@ -68,6 +72,17 @@ void *proto_create(Arena *arena, const ProtoSchema *schema);
 
 #define PROTO_HAS(message, member) proto_has(&(message)->header, &(message)->member)
 bool proto_has(const ProtoHeader *message, const void *member);
+// A member that is neither zero nor empty is written whether it is marked as present or not.
+#define PROTO_SET(message, member, value) \
+    ((message)->member = (value), proto_mark(&(message)->header, &(message)->member, true))
+#define PROTO_CLEAR(message, member) proto_mark(&(message)->header, &(message)->member, false)
+void proto_mark(ProtoHeader *message, void *member, bool is_present);
+
+typedef VECTOR(void *) ProtoMessages;
+
+// Copies a message and all those in it, but not their bytes. The copies of one schema are listed, for
+// editing.
+void *proto_clone(Arena *arena, const void *message, const ProtoSchema *listed, ProtoMessages *out_list);
 
 // ---- The binary form ----
 
@@ -84,3 +99,15 @@ typedef struct ProtoGlance {
 } ProtoGlance;
 
 ProtoGlance proto_glance(const ProtoSchema *schema, Bytes bytes);
+
+size_t proto_encoded_size(const void *message);
+// Bytes go from where they lie to the stream, whose failures are left for the caller to find.
+void proto_encode(const void *message, FILE *stream);
+
+// ---- The text form. Fields that the schema lacks go by their numbers. ----
+
+// Whether the bytes are text that begins with one of the schema's fields.
+bool proto_is_text(const ProtoSchema *schema, Bytes bytes);
+// The message borrows nothing from the text. An error names its line.
+Error *proto_parse_text(Arena *arena, const ProtoSchema *schema, Bytes text, void **out_message);
+Error *proto_print_text(const void *message, FILE *stream);

@@ -61,13 +61,23 @@ static Error *locate(const ExternalFiles *files, const char *location, char **ou
     return NULL;
 }
 
+static Bytes *find_mapping(const ExternalFiles *files, const char *key) {
+    Bytes *file = files->inherited ? map_get(files->inherited, key) : NULL;
+    return file ? file : map_get(&files->mappings, key);
+}
+
+bool external_is_mapped(const ExternalFiles *files, const char *path) {
+    char real_path[PATH_MAX];
+    return realpath(path, real_path) && find_mapping(files, real_path);
+}
+
 static Error *map_location(ExternalFiles *files, const char *location, Bytes **out_file) {
-    *out_file = location[0] == '/' ? NULL : map_get(&files->mappings, location);
+    *out_file = location[0] == '/' ? NULL : find_mapping(files, location);
     if (*out_file)
         return NULL;
     char *real_path = NULL;
     TRY(locate(files, location, &real_path));
-    *out_file = map_get(&files->mappings, real_path);
+    *out_file = find_mapping(files, real_path);
     if (!*out_file) {
         *out_file = ARENA_NEW(files->arena, Bytes);
         TRY(file_map(files->arena, real_path, *out_file));

@@ -11,7 +11,11 @@ typedef struct ExternalFiles {
     Arena *arena;           // holds the mappings
     const char *model_path; // NULL if the model came from memory
     Map mappings;           // to Bytes, by location and by real path
+    const Map *inherited;   // another's mappings, which are tried first; may be NULL
 } ExternalFiles;
 
 // The tensor's data, which must have that size. It is a view of a mapping, and may be unaligned.
 Error *external_data(ExternalFiles *files, const OnnxTensor *tensor, size_t size, Bytes *out_data);
+
+// Whether the file at this path has been mapped.
+bool external_is_mapped(const ExternalFiles *files, const char *path);

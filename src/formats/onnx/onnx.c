@@ -2,18 +2,29 @@
 
 #include "formats/onnx/lower/lower.h"
 #include "formats/onnx/read.h"
+#include "formats/onnx/write.h"
 
 enum { IR_VERSION_TAG = 0x08, TELLING_FIELD_COUNT = 3 };
 
 // ONNX has no signature, but writers begin with ir_version, and other files seldom fit the schema for long.
 static bool recognizes(Bytes bytes) {
     ProtoGlance glance = proto_glance(&onnx_model_schema, bytes);
-    if (glance.known_fields >= TELLING_FIELD_COUNT)
+    if (glance.known_fields >= TELLING_FIELD_COUNT || proto_is_text(&onnx_model_schema, bytes))
         return true;
     // A TensorFlow SavedModel begins as if with version 1.
     return !glance.has_misfit && bytes.size > 0 && bytes.data[0] == IR_VERSION_TAG &&
            (bytes.size == 1 || bytes.data[1] != 1);
 }
+
+// .pb and .pbtxt are TensorFlow's.
+static const Extension extensions[] = {
+    {".onnx"},
+    {".textproto", .is_text = true},
+    {".prototxt", .is_text = true},
+    {".txtpb", .is_text = true},
+    {".txtproto", .is_text = true},
+    {0},
+};
 
 const Format onnx_format = {
     .name = "onnx",
@@ -21,4 +32,6 @@ const Format onnx_format = {
     .read = onnx_read,
     .supports = onnx_supports,
     .lower = onnx_lower,
+    .extensions = extensions,
+    .write = onnx_write,
 };

@@ -253,7 +253,8 @@ int64_t onnx_opset(const Model *model, const char *domain) {
 
 Error *onnx_read(Model *model, const ModelFile *file) {
     void *proto = NULL;
-    TRY(proto_decode(model->arena, &onnx_model_schema, file->bytes, &proto));
+    bool is_text = proto_is_text(&onnx_model_schema, file->bytes);
+    TRY((is_text ? proto_parse_text : proto_decode)(model->arena, &onnx_model_schema, file->bytes, &proto));
     OnnxModelRecord *record = ARENA_NEW(model->arena, OnnxModelRecord);
     record->proto = proto;
     model->record = record;
@@ -264,9 +265,10 @@ Error *onnx_read(Model *model, const ModelFile *file) {
     Reader reader = {
         .model = model,
         .scratch = arena_child(model->arena),
-        .source = {model->arena, .is_mapped = file->path != NULL, .external = {model->arena, file->path}},
+        .source = {model->arena, .is_mapped = file->path && !is_text, .external = {model->arena, file->path}},
     };
     Error *error = read_graph(&(Scope){&reader, model->graph}, record->proto->graph);
+    record->external = reader.source.external;
     arena_destroy(reader.scratch);
     return error;
 }

@@ -6,12 +6,13 @@
 #pragma once
 
 #include "formats/format.h"
-#include "formats/onnx/schema.h"
+#include "formats/onnx/external.h"
 
 // A model's record.
 typedef struct OnnxModelRecord {
     const OnnxModel *proto;
     Map opsets; // from domains to OnnxOpset
+    ExternalFiles external;
 } OnnxModelRecord;
 
 // The record of each value but a region's captures. Any member may be NULL.

@@ -1,5 +1,5 @@
 // ONNX's messages as C structs, whose members have the names of the fields. What is left out here
-// (training, device configurations, segments, opaque types) stays among a message's unknown fields.
+// (device configurations, segments, opaque types) stays among a message's unknown fields.
 #pragma once
 
 #include "wire/protobuf.h"
@@ -183,6 +183,14 @@ typedef struct OnnxFunction {
     VECTOR(const OnnxEntry *) metadata_props;
 } OnnxFunction;
 
+typedef struct OnnxTraining {
+    ProtoHeader header;
+    const OnnxGraph *initialization;
+    const OnnxGraph *algorithm;
+    VECTOR(const OnnxEntry *) initialization_binding;
+    VECTOR(const OnnxEntry *) update_binding;
+} OnnxTraining;
+
 typedef struct OnnxModel {
     ProtoHeader header;
     int64_t ir_version;
@@ -194,8 +202,20 @@ typedef struct OnnxModel {
     const OnnxGraph *graph;
     VECTOR(const OnnxOpset *) opset_import;
     VECTOR(const OnnxEntry *) metadata_props;
+    VECTOR(const OnnxTraining *) training_info;
     VECTOR(const OnnxFunction *) functions;
 } OnnxModel;
 
+extern const ProtoSchema onnx_entry_schema;
+extern const ProtoSchema onnx_opset_schema;
 extern const ProtoSchema onnx_tensor_schema;
+extern const ProtoSchema onnx_dimension_schema;
+extern const ProtoSchema onnx_shape_schema;
+extern const ProtoSchema onnx_tensor_type_schema;
+extern const ProtoSchema onnx_list_type_schema;
+extern const ProtoSchema onnx_type_schema;
+extern const ProtoSchema onnx_value_info_schema;
+extern const ProtoSchema onnx_attribute_schema;
+extern const ProtoSchema onnx_node_schema;
+extern const ProtoSchema onnx_graph_schema;
 extern const ProtoSchema onnx_model_schema;

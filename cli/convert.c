@@ -1,0 +1,19 @@
+#include <stdio.h>
+
+#include "load.h"
+
+static void convert(const Call *call) {
+    Loaded loaded = load_model(call);
+    check(rabbet_model_save(loaded.model, call->destination, loaded.options));
+    printf("Wrote %s\n", text_printable(call->destination));
+    load_free(&loaded);
+}
+
+const Command convert_command = {
+    .name = "convert",
+    .summary = "Write a model out again: as it is, cut, simplified or at another opset",
+    .examples = "  rabbet convert model.onnx model.textproto\n"
+                "  rabbet convert model.onnx features.onnx --outputs pool --dim batch=1\n",
+    .takes_destination = true,
+    .perform = convert,
+};
