@@ -6,6 +6,10 @@
 
 enum { OPS_IN_A_MESSAGE = 100 };
 
+#define BLOCKED_LAYOUT_DOMAIN "com.microsoft.nchwc."
+#define BLOCKED_LAYOUT_ADVICE \
+    "; ONNX Runtime laid this model out for one CPU, so use the unoptimized file that it came from"
+
 typedef struct Census {
     Arena *scratch;
     const Model *model;
@@ -47,8 +51,9 @@ static Error *check_support(const Model *model, Arena *scratch) {
         census.ops.items[i] =
             arena_format(scratch, "%s (%d node%s)", census.ops.items[i], count, count == 1 ? "" : "s");
     }
-    return error_unsupported("unsupported op%s: %s", census.ops.count == 1 ? "" : "s",
-                             text_join(scratch, &census.ops, "", OPS_IN_A_MESSAGE));
+    const char *list = text_join(scratch, &census.ops, "", OPS_IN_A_MESSAGE);
+    return error_unsupported("unsupported op%s: %s%s", census.ops.count == 1 ? "" : "s", list,
+                             strstr(list, BLOCKED_LAYOUT_DOMAIN) ? BLOCKED_LAYOUT_ADVICE : "");
 }
 
 Error *model_lower(const Model *model, Arena *arena, Graph **out_core) {

@@ -15,7 +15,7 @@ enum {
 
 #define WIDE_DTYPES (DTYPE(FLOAT32) | DTYPE(FLOAT16) | DTYPE(BFLOAT16))
 #define SCALE_DTYPES (WIDE_DTYPES | DTYPE(FLOAT8_E8M0))
-#define NARROW_DTYPES                                                             \
+#define NARROW_DTYPES                                                            \
     (DTYPE(INT8) | DTYPE(UINT8) | DTYPE(INT16) | DTYPE(UINT16) | DTYPES_PACKED | \
      (DTYPES_FLOAT8 & ~DTYPE(FLOAT8_E8M0)))
 
@@ -58,7 +58,9 @@ static Error *read_dtype(const OpCall *call, const char *attribute, DTypeSet all
 
 static Error *read_precision(const OpCall *call, DType *out_precision) {
     DType scale = call->inputs[SCALE]->dtype;
-    *out_precision = scale == RABBET_INT32 ? RABBET_FLOAT64 : scale == RABBET_FLOAT8_E8M0 ? RABBET_FLOAT32 : scale;
+    *out_precision = scale == RABBET_INT32         ? RABBET_FLOAT64
+                     : scale == RABBET_FLOAT8_E8M0 ? RABBET_FLOAT32
+                                                   : scale;
     return read_dtype(call, "precision", DTYPES_FLOAT, out_precision);
 }
 
@@ -80,7 +82,8 @@ static Error *infer_dequantize(const OpCall *call) {
     TRY(op_check_same_dtype(call, ZERO_POINT, INPUT));
     DType dtype = call->inputs[SCALE]->dtype;
     TRY(read_dtype(call, "output_dtype", WIDE_DTYPES, &dtype));
-    REQUIRE(dtype_in(dtype, WIDE_DTYPES), "a scale of %s needs the attribute output_dtype", dtype_name(dtype));
+    REQUIRE(dtype_in(dtype, WIDE_DTYPES), "a scale of %s needs the attribute output_dtype",
+            dtype_name(dtype));
     *call->outputs[0] = (Tensor){dtype, .shape = call->inputs[INPUT]->shape};
     return check_parameters(call);
 }
@@ -268,7 +271,8 @@ static Error *run_quantize(const OpCall *call) {
 #define SHARED_RULES INT_RULE("axis", 1), INT_RULE("block_size", 0), INT_RULE("output_dtype", 0)
 
 static const Op ops[] = {
-    {"QuantizeLinear", 2, 3, .attributes = RULES(SHARED_RULES, INT_RULE("precision", 0), INT_RULE("saturate", 1)),
+    {"QuantizeLinear", 2, 3,
+     .attributes = RULES(SHARED_RULES, INT_RULE("precision", 0), INT_RULE("saturate", 1)),
      .accepts = WIDE_DTYPES | DTYPE(INT32), .infer = infer_quantize, .run = run_quantize},
     {"DequantizeLinear", 2, 3, .attributes = RULES(SHARED_RULES), .traits = OP_NEVER_FOLDED,
      .accepts = NARROW_DTYPES | DTYPES_INTEGER, .infer = infer_dequantize, .run = run_dequantize},

@@ -1,10 +1,12 @@
-"""What the tests of quantized ops share."""
+"""What the tests of quantized ops and of ONNX Runtime's own ops share."""
 
 import numpy as np
 from binding import Program
-from oracle import BACKENDS, constant, expected_outputs, floats, op_model
+from onnx import helper
+from oracle import BACKENDS, check_op, constant, expected_outputs, floats, op_model
 
 BYTES = [np.uint8, np.int8]
+MICROSOFT = "com.microsoft"
 
 
 def codes(*shape, dtype=np.uint8, seed=0, bits=8):
@@ -22,14 +24,21 @@ def parameters(scale, dtype, zero_point=3):
     return constant(scale, np.float32), constant(zero_point + (128 if dtype is np.uint8 else 0), dtype)
 
 
-def check_rounded(op, *operands, **keywords):
-    """Like check_op, but a result that lies on a tie may round either way."""
-    model, feeds = op_model(op, *operands, **keywords)
-    expected = expected_outputs(model, feeds)["y0"]
-    assert len(np.unique(expected)) > 2
-    for variant in (model, op_model(op, *operands, open_dims=True, **keywords)[0]):
+def check_microsoft(op, *operands, **keywords):
+    return check_op(op, *operands, domain=MICROSOFT, **keywords)
+
+
+def check_rounded(op, *operands, attributes=None, **keywords):
+    """Like check_op, but a result on a tie may round either way. `attributes` may have any names."""
+    for open_dims in (False, True):
+        model, feeds = op_model(op, *operands, open_dims=open_dims, **keywords)
+        model.graph.node[0].attribute.extend(
+            helper.make_attribute(*item) for item in (attributes or {}).items()
+        )
+        expected = expected_outputs(model, feeds)["y0"]
+        assert len(np.unique(expected)) > 2
         for backend in BACKENDS:
-            got = Program(variant, backend).run(feeds)["y0"]
+            got = Program(model, backend).run(feeds)["y0"]
             assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
             errors = np.abs(got.astype(int) - expected)
             assert errors.max() <= 1

@@ -55,11 +55,10 @@ def test_without_saturation(dtype):
 
 @pytest.mark.parametrize("precision", [0, TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.BFLOAT16])
 def test_precision(precision):
-    check_round_trip(floats(999, dtype=np.float16), np.float16(0.013), np.int8(1), {}, precision=precision)
-
-
-def test_old_opsets_divide_halves_in_float32():
-    check_op("QuantizeLinear", floats(999, dtype=np.float16), np.float16(0.013), np.int8(1), opset=19)
+    x, scale = floats(999, dtype=np.float16), np.float16(0.013)
+    dtype = helper.tensor_dtype_to_np_dtype(precision or TensorProto.FLOAT16)
+    expected = np.clip(np.rint((x.astype(dtype) / scale.astype(dtype)).astype(float)) + 1, -128, 127)
+    assert_same(run_op("QuantizeLinear", x, scale, np.int8(1), precision=precision), expected.astype(np.int8))
 
 
 def test_ties_and_extremes():
@@ -84,7 +83,9 @@ def test_bad_parameters_are_refused():
     assert_refused("input 2 must", "QuantizeLinear", x, scales(6), codes(2))
     assert_refused("axis", "QuantizeLinear", x, scales(6), axis=2)
     assert_refused("block_size", "QuantizeLinear", x, scales(2, 3), block_size=-2)
-    assert_refused("zero point is uint8", "QuantizeLinear", x, scales(), codes(), output_dtype=TensorProto.INT8)
+    assert_refused(
+        "zero point is uint8", "QuantizeLinear", x, scales(), codes(), output_dtype=TensorProto.INT8
+    )
     assert_refused("int8", "DequantizeLinear", codes(2), scales(), np.int8(0))
 
 
@@ -106,7 +107,11 @@ def test_qlinear_conv(dtype, channels, groups):
 @pytest.mark.parametrize(("batch", "columns"), [((), ()), ((), (9,)), ((2,), (2, 1, 9))])
 def test_qlinear_matmul(dtype, batch, columns):
     left = codes(2, 5, 30, dtype=dtype), *parameters(0.02, dtype)
-    right = codes(*batch, 30, 9, dtype=np.int8, bits=7), scales(*columns), codes(*columns, dtype=np.int8, bits=3)
+    right = (
+        codes(*batch, 30, 9, dtype=np.int8, bits=7),
+        scales(*columns),
+        codes(*columns, dtype=np.int8, bits=3),
+    )
     check_rounded("QLinearMatMul", *left, *map(constant, right), *parameters(0.4, dtype))
 
 
@@ -114,7 +119,13 @@ def test_integer_sums_are_exact():
     left, right = 255 - codes(3, 4001, bits=3), 255 - codes(4001, 5, bits=3)
     check_op("MatMulInteger", left, constant(right))
     check_op("MatMulInteger", left, right, np.uint8(2), codes(5, bits=2))
-    check_op("ConvInteger", 255 - codes(1, 301, 5, 5, bits=3), 255 - codes(2, 301, 3, 3, bits=3), np.uint8(7), pads=[1] * 4)
+    check_op(
+        "ConvInteger",
+        255 - codes(1, 301, 5, 5, bits=3),
+        255 - codes(2, 301, 3, 3, bits=3),
+        np.uint8(7),
+        pads=[1] * 4,
+    )
 
 
 def test_zero_points_by_row_and_by_feature():

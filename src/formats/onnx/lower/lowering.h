@@ -88,3 +88,5 @@ Value *build_floats(Builder *builder, Floats floats);
 Value *build_dim(Builder *builder, Value *value, int axis);
 // Gives the value trailing axes of size 1, so that it broadcasts against `target` from `axis` on.
 Value *build_aligned(Builder *builder, Value *value, const Value *target, int64_t axis);
+// Softmax or its like, over all the axes from `axis` on as if they were one.
+Value *build_over_trailing_axes(Builder *builder, const char *op_name, Value *x, int64_t axis);

@@ -47,20 +47,20 @@ static bool only_ones_follow(const Shape *shape, int64_t axis) {
     return shape_product(shape, (int)(axis < 0 ? axis + shape->rank : axis) + 1, shape->rank) == 1;
 }
 
+Value *build_over_trailing_axes(Builder *builder, const char *op_name, Value *x, int64_t axis) {
+    AttributeList from_axis = ATTRIBUTES(int_attribute("axis", axis));
+    if (only_ones_follow(value_shape(x), axis))
+        return build_with(builder, op_name, from_axis, x);
+    Value *rows = build(builder, op_name, build_with(builder, "Flatten", from_axis, x));
+    Value *shape = build(builder, "Shape", x);
+    return build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), rows, shape);
+}
+
 // Before opset 13, these worked on all the axes from `axis` on as if they were one.
 static Error *lower_flattening_softmax(Lowering *lowering) {
-    Builder *builder = lowering->builder;
     Value *x = lowering_input(lowering, 0);
-    Attribute axis = int_attribute("axis", lowering_take_int(lowering, "axis", 1));
-    if (only_ones_follow(value_shape(x), axis.integer)) {
-        lowering_set(lowering, axis);
-        return lower_as_is(lowering);
-    }
-    Value *rows =
-        build(builder, lowering->node->op_name, build_with(builder, "Flatten", ATTRIBUTES(axis), x));
-    Value *shape = build(builder, "Shape", x);
-    return lower_to(lowering,
-                    build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), rows, shape));
+    int64_t axis = lowering_take_int(lowering, "axis", 1);
+    return lower_to(lowering, build_over_trailing_axes(lowering->builder, lowering->node->op_name, x, axis));
 }
 
 static const LoweringRule rules[] = {

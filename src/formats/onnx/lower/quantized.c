@@ -4,8 +4,13 @@
 #include "formats/onnx/lower/families.h"
 
 Quantized lowering_quantized_input(Lowering *lowering, int slot, int axis) {
-    return (Quantized){lowering_input(lowering, slot), lowering_input(lowering, slot + 1),
-                       lowering_optional_input(lowering, slot + 2), axis};
+    return lowering_scattered_input(lowering, slot, slot + 1, slot + 2, axis);
+}
+
+Quantized lowering_scattered_input(Lowering *lowering, int slot, int scale_slot, int zero_point_slot,
+                                   int axis) {
+    return (Quantized){lowering_input(lowering, slot), lowering_input(lowering, scale_slot),
+                       lowering_optional_input(lowering, zero_point_slot), axis};
 }
 
 static bool is_single(const Value *parameter) {
@@ -36,10 +41,17 @@ Value *build_dequantized(Builder *builder, Quantized quantized) {
     return build_with(builder, "DequantizeLinear", ATTRIBUTES(axis), quantized.integers, scale, zero_point);
 }
 
-Value *build_dequantized_bias(Builder *builder, Value *bias, Value *left_scale, Value *right_scale, int axis) {
+Value *build_dequantized_bias(Builder *builder, Value *bias, Value *left_scale, Value *right_scale,
+                              int axis) {
     if (!bias)
         return NULL;
-    return build_dequantized(builder, (Quantized){bias, build(builder, "Mul", left_scale, right_scale), NULL, axis});
+    return build_dequantized(builder,
+                             (Quantized){bias, build(builder, "Mul", left_scale, right_scale), NULL, axis});
+}
+
+Value *build_quantized_product(Builder *builder, Quantized left, Quantized right) {
+    Value *rows = build_dequantized(builder, left);
+    return build(builder, "MatMul", rows, build_dequantized(builder, right));
 }
 
 Quantized build_dynamically_quantized(Builder *builder, Value *x) {
@@ -47,9 +59,10 @@ Quantized build_dynamically_quantized(Builder *builder, Value *x) {
     Value *zero = build_scalar(builder, RABBET_FLOAT32, 0);
     Value *low = build(builder, "Min", build_with(builder, "ReduceMin", ATTRIBUTES(to_scalar), x), zero);
     Value *high = build(builder, "Max", build_with(builder, "ReduceMax", ATTRIBUTES(to_scalar), x), zero);
-    Value *step = build(builder, "Div", build(builder, "Sub", high, low), build_scalar(builder, RABBET_FLOAT32, 255));
-    Value *scale =
-        build(builder, "Where", build(builder, "Equal", high, low), build_scalar(builder, RABBET_FLOAT32, 1), step);
+    Value *step =
+        build(builder, "Div", build(builder, "Sub", high, low), build_scalar(builder, RABBET_FLOAT32, 255));
+    Value *scale = build(builder, "Where", build(builder, "Equal", high, low),
+                         build_scalar(builder, RABBET_FLOAT32, 1), step);
     Value *zero_point = build(builder, "QuantizeLinear", build(builder, "Neg", low), scale);
     return (Quantized){build(builder, "QuantizeLinear", x, scale, zero_point), scale, zero_point};
 }
@@ -68,14 +81,8 @@ Error *lower_requantized(Lowering *lowering, Value *result, int slot, DType fall
         zero_point = build_scalar(builder, zero_point->tensor.dtype, 0);
     }
     Attribute axis = int_attribute("axis", is_single(scale) ? 1 : ROW_AXIS);
-    return lower_to(lowering, build_with(builder, "QuantizeLinear", ATTRIBUTES(axis), result, scale, zero_point));
-}
-
-// Until opset 23 tied the division's precision to the scale's type, runtimes divided in float32.
-Error *lower_quantize(Lowering *lowering) {
-    if (lowering->opset < 23 && dtype_bits(lowering_input(lowering, 1)->tensor.dtype) == 16)
-        lowering_set(lowering, int_attribute("precision", RABBET_FLOAT32));
-    return lower_as_is(lowering);
+    return lower_to(lowering,
+                    build_with(builder, "QuantizeLinear", ATTRIBUTES(axis), result, scale, zero_point));
 }
 
 static Error *lower_dynamic_quantize(Lowering *lowering) {
@@ -88,18 +95,19 @@ Error *lower_quantized_convolution(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Quantized x = lowering_quantized_input(lowering, 0, 1);
     Quantized weights = lowering_quantized_input(lowering, 3, 0);
-    Value *bias = build_dequantized_bias(builder, lowering_optional_input(lowering, 8), x.scale, weights.scale, 0);
+    Value *bias =
+        build_dequantized_bias(builder, lowering_optional_input(lowering, 8), x.scale, weights.scale, 0);
     Value *image = build_dequantized(builder, x);
-    Value *result = lowering_build(lowering, "Conv", VALUES(image, build_dequantized(builder, weights), bias));
+    Value *result =
+        lowering_build(lowering, "Conv", VALUES(image, build_dequantized(builder, weights), bias));
     return lower_requantized(lowering, result, 6, x.integers->tensor.dtype);
 }
 
 static Error *lower_quantized_product(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    Value *left = build_dequantized(builder, lowering_quantized_input(lowering, 0, ROW_AXIS));
-    Value *right = build_dequantized(builder, lowering_quantized_input(lowering, 3, COLUMN_AXIS));
-    return lower_requantized(lowering, build(builder, "MatMul", left, right), 6,
-                             lowering_input(lowering, 0)->tensor.dtype);
+    Quantized left = lowering_quantized_input(lowering, 0, ROW_AXIS);
+    Value *product =
+        build_quantized_product(lowering->builder, left, lowering_quantized_input(lowering, 3, COLUMN_AXIS));
+    return lower_requantized(lowering, product, 6, left.integers->tensor.dtype);
 }
 
 static bool is_only_cast_to_float(const Value *value) {
@@ -114,10 +122,10 @@ static Error *lower_integer_op(Lowering *lowering, const char *op_name, int left
     bool is_exact = !is_only_cast_to_float(lowering->node->outputs[0]);
     Value *operands[2];
     for (int slot = 0; slot < 2; slot++) {
-        Quantized operand = {lowering_input(lowering, slot), NULL, lowering_optional_input(lowering, slot + 2),
-                             slot == 0 ? left_axis : right_axis};
-        operands[slot] =
-            build_cast(builder, build_dequantized(builder, operand), is_exact ? RABBET_FLOAT64 : RABBET_FLOAT32);
+        Quantized operand = {lowering_input(lowering, slot), NULL,
+                             lowering_optional_input(lowering, slot + 2), slot == 0 ? left_axis : right_axis};
+        operands[slot] = build_cast(builder, build_dequantized(builder, operand),
+                                    is_exact ? RABBET_FLOAT64 : RABBET_FLOAT32);
     }
     Value *sums = lowering_build(lowering, op_name, (ValueList){operands, 2});
     return lower_to(lowering, is_exact ? build_cast(builder, sums, RABBET_INT32) : sums);
@@ -132,7 +140,7 @@ static Error *lower_integer_product(Lowering *lowering) {
 }
 
 static const LoweringRule rules[] = {
-    {"QuantizeLinear", 1, NEWEST, lower_quantize},
+    {"QuantizeLinear", 1, NEWEST, lower_as_is},
     {"DequantizeLinear", 1, NEWEST, lower_as_is},
     {"DynamicQuantizeLinear", 1, NEWEST, lower_dynamic_quantize},
     {"QLinearConv", 1, NEWEST, lower_quantized_convolution},

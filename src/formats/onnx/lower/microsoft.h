@@ -1,0 +1,41 @@
+// What the rules for ONNX Runtime's domain share.
+#pragma once
+
+#include "formats/onnx/lower/shaping.h"
+
+#define MICROSOFT_DOMAIN "com.microsoft"
+
+// The bias may be NULL.
+static inline Value *build_biased(Builder *builder, Value *value, Value *bias) {
+    return bias ? build(builder, "Add", value, bias) : value;
+}
+
+// Adds zeros to the last axis until it has that size.
+static inline Value *build_padded_to(Builder *builder, Value *value, Value *size) {
+    Value *added = build(builder, "Sub", size, build_dim(builder, value, -1));
+    Value *pads = build_joined(builder, 0, VALUES(build_size(builder, 0), added));
+    return build(builder, "Pad", value, pads, NULL, build_size(builder, -1));
+}
+
+// Reshapes the value to be like another in all but the size of its last axis.
+static inline Value *build_with_last_dim(Builder *builder, Value *value, Value *other, Value *size) {
+    Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", -1)), other);
+    return build_reshaped(builder, value, VALUES(leading, size));
+}
+
+// A count that must be given, and positive.
+Error *lowering_take_heads(Lowering *lowering, const char *name, int64_t *out_heads);
+
+// Attention for the core's inputs, with the node's scale unless that is absent or 0.
+void build_scaled_attention(Lowering *lowering, AttributeList attributes, ValueList inputs, int output_count,
+                            Value **out_outputs);
+
+typedef struct Rotation {
+    Value *cosines; // [batch or 1, tokens, pairs]
+    Value *sines;
+    int64_t width; // how many of a head's features turn; 0 for all
+    bool is_interleaved;
+} Rotation;
+
+// For [batch, tokens, all the heads].
+Value *build_rotated_heads(Builder *builder, Value *x, Value *head_count, Rotation rotation);
