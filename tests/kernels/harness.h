@@ -21,6 +21,7 @@ typedef struct Harness {
     SUITE(reduction)         \
     SUITE(matvec)            \
     SUITE(elementwise)       \
+    SUITE(cell)              \
     SUITE(copy)              \
     SUITE(winograd)          \
     SUITE(pooling)           \

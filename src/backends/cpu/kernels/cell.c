@@ -8,25 +8,47 @@ enum {
     // Two units that take four cycles each need eight independent sums.
     BUSY_SUMS = 8,
     LINE_FLOATS = 16,
-    FETCH_AHEAD_FLOATS = 512,
+    FETCH_AHEAD_FLOATS = 32 * LANES,
 };
+
+// ---- Panels ----
+
+// Where the halves of a block's panel would have their row 0, in floats. The upper half has the rows from
+// the block's first unit on, and the lower one those up to its last.
+typedef struct Halves {
+    int64_t upper;
+    int64_t lower;
+} Halves;
+
+INLINE Halves find_halves(int gates, int64_t hidden, int64_t first) {
+    int64_t block = first / LANES;
+    int64_t blocks = divide_up(hidden, LANES);
+    int64_t triangle = LANES * block * (block + 1) / 2;
+    int64_t all_upper = blocks * hidden - LANES * blocks * (blocks - 1) / 2;
+    return (Halves){(block * hidden - triangle) * gates * LANES, (all_upper + triangle) * gates * LANES};
+}
 
 static void pack(const void *weights, int gates, int64_t hidden, float *panels) {
     for (int64_t i = 0; i < divide_up(hidden, LANES) * gates; i++) {
         int64_t gate = i % gates;
-        int64_t unit = i / gates * LANES;
-        const char *from = (const char *)weights + (gate * hidden + unit) * hidden * sizeof(float);
-        float *to = panels + unit * gates * hidden + gate * LANES;
+        int64_t first = i / gates * LANES;
+        const char *from = (const char *)weights + (gate * hidden + first) * hidden * sizeof(float);
+        Halves halves = find_halves(gates, hidden, first);
         for (int64_t k = 0; k < hidden; k += LANES) {
             Vector square[LANES];
             for (int lane = 0; lane < LANES; lane++) {
-                square[lane] = unit + lane < hidden
+                square[lane] = first + lane < hidden
                                    ? vector_load_up_to(from + (lane * hidden + k) * sizeof(float), hidden - k)
                                    : vector_zero();
             }
             vector_transpose(square);
-            for (int row = 0; row < MIN(LANES, hidden - k); row++)
-                vector_store(to + (k + row) * gates * LANES, square[row]);
+            for (int row = 0; row < MIN(LANES, hidden - k); row++) {
+                float *to = panels + ((k + row) * gates + gate) * LANES;
+                if (k >= first)
+                    vector_store(to + halves.upper, square[row]);
+                if (k <= first)
+                    vector_store(to + halves.lower, square[row]);
+            }
         }
     }
 }
@@ -217,35 +239,33 @@ INLINE void add_products(Vector out[][MOST_GATES], int rows, int gates, const fl
     }
 }
 
-INLINE void multiply_tile(Vector out[][MOST_GATES], int rows, int gates, CellRows states, const float *panel,
-                          int64_t depth) {
-    UNROLL
-    for (int i = 0; i < rows * gates; i++)
-        out[i / gates][i % gates] = vector_zero();
+INLINE int multiply_tile(Vector out[][MOST_GATES], int rows, int gates, CellRows states, const CellPass *pass,
+                         int64_t first) {
     const float *starts[TILE_SEQUENCES];
     UNROLL
     for (int r = 0; r < rows; r++)
         starts[r] = states.data + r * states.stride;
-    add_products(out, rows, gates, starts, panel, (Stretch){0, depth, 1});
+    UNROLL
+    for (int i = 0; i < rows * gates; i++)
+        out[i / gates][i % gates] = vector_zero();
+    Halves halves = find_halves(gates, pass->hidden, first);
+    if (first > 0)
+        add_products(out, rows, gates, starts, pass->panels + halves.lower, (Stretch){0, first, 1});
+    add_products(out, rows, gates, starts, pass->panels + halves.upper,
+                 (Stretch){first, pass->hidden - first, 1});
+    return rows;
 }
 
 // Returns how many of the rows it took.
 INLINE int multiply_some(Vector out[][MOST_GATES], int64_t rows, int gates, CellRows states,
-                         const float *panel, int64_t depth) {
-    if (rows == 1) {
-        multiply_tile(out, 1, gates, states, panel, depth);
-        return 1;
-    }
-    if (rows == 2 || rows == 4) {
-        multiply_tile(out, 2, gates, states, panel, depth);
-        return 2;
-    }
-    if (rows < TILE_SEQUENCES) {
-        multiply_tile(out, 3, gates, states, panel, depth);
-        return 3;
-    }
-    multiply_tile(out, TILE_SEQUENCES, gates, states, panel, depth);
-    return TILE_SEQUENCES;
+                         const CellPass *pass, int64_t first) {
+    if (rows == 1)
+        return multiply_tile(out, 1, gates, states, pass, first);
+    if (rows == 2 || rows == 4)
+        return multiply_tile(out, 2, gates, states, pass, first);
+    if (rows < TILE_SEQUENCES)
+        return multiply_tile(out, 3, gates, states, pass, first);
+    return multiply_tile(out, TILE_SEQUENCES, gates, states, pass, first);
 }
 
 // ---- Passes ----
@@ -261,11 +281,10 @@ INLINE void advance_as(CellPassKind kind, const CellPass *pass) {
         states = (CellRows){pass->memory.data + pass->hidden, pass->memory.stride};
     for (int64_t turn = 0; turn < pass->blocks; turn++) {
         int64_t first = first_unit(pass, turn);
-        const float *panel = pass->panels + first * gates * pass->hidden;
         for (int64_t sequence = 0; sequence < pass->sequences;) {
             Vector products[TILE_SEQUENCES][MOST_GATES];
             CellRows rest = {states.data + sequence * states.stride, states.stride};
-            int rows = multiply_some(products, pass->sequences - sequence, gates, rest, panel, pass->hidden);
+            int rows = multiply_some(products, pass->sequences - sequence, gates, rest, pass, first);
             for (int r = 0; r < rows; r++, sequence++)
                 finish(kind, pass, sequence, first, products[r]);
         }
@@ -280,8 +299,11 @@ INLINE void advance_ahead_as(CellPassKind kind, const CellPass *pass, float *car
     for (int64_t turn = 0; turn < pass->blocks; turn++) {
         int64_t first = first_unit(pass, turn);
         int64_t end = MIN(first + LANES, hidden);
-        const float *panel = pass->panels + first * gates * hidden;
+        Halves halves = find_halves(gates, hidden, first);
+        const float *upper = pass->panels + halves.upper;
+        const float *lower = pass->panels + halves.lower;
         Vector products[2][MOST_GATES];
+        __builtin_prefetch(pass->next.data + first, 1);
         UNROLL
         for (int gate = 0; gate < gates; gate++) {
             __builtin_prefetch(pass->inputs.data + gate * hidden + first);
@@ -290,12 +312,13 @@ INLINE void advance_ahead_as(CellPassKind kind, const CellPass *pass, float *car
             products[1][gate] = vector_zero();
         }
         if (pass->descends)
-            add_products(products, 2, gates, states, panel, (Stretch){hidden - 1, hidden - end, -1});
+            add_products(products, 2, gates, states, upper, (Stretch){hidden - 1, hidden - end, -1});
         else
-            add_products(products, 2, gates, states, panel, (Stretch){0, first, 1});
+            add_products(products, 2, gates, states, lower, (Stretch){0, first, 1});
         int64_t low = is_first && pass->descends ? 0 : first;
         int64_t high = is_first && !pass->descends ? hidden : end;
-        add_products(products, 1, gates, states, panel, (Stretch){low, high - low, 1});
+        add_products(products, 1, gates, states, pass->descends != is_first ? upper : lower,
+                     (Stretch){low, high - low, 1});
         UNROLL
         for (int gate = 0; gate < gates; gate++)
             vector_store(carried + first * gates + gate * LANES, products[1][gate]);

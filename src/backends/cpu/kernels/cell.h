@@ -1,7 +1,8 @@
 // One time step of a recurrent cell: the state times its weights, and the gates, a block of units at a time.
 //
 // A block is a vector's worth of units. Its weights are one panel, [state element][gate][lane], so that all
-// of its gates are summed together.
+// of its gates are summed together. The panels are cut at the matrix's diagonal, which both halves keep.
+// All the upper halves come first, so that either triangle is one stretch of memory.
 #pragma once
 
 #include "ops/recurrent.h"
@@ -11,6 +12,10 @@ typedef enum CellPassKind { PASS_RNN, PASS_GRU, PASS_LSTM, PASS_GRU_GATES, PASS_
 
 static inline int cell_pass_gates(CellPassKind kind) {
     return kind == PASS_LSTM ? 4 : kind == PASS_GRU ? 3 : kind == PASS_GRU_GATES ? 2 : 1;
+}
+
+static inline int64_t cell_gate_floats(int64_t hidden, int lanes) {
+    return hidden * (round_up(hidden, lanes) + lanes);
 }
 
 // Rows of a matrix, one for each sequence.
@@ -41,8 +46,7 @@ typedef struct CellPass {
 } CellPass;
 
 typedef struct CellKernels {
-    // From [gate][unit][state element] at any alignment, into gates * hidden * round_up(hidden, lanes)
-    // floats.
+    // From [gate][unit][state element] at any alignment, into cell_gate_floats for each gate.
     void (*pack)(const void *weights, int gates, int64_t hidden, float *panels);
     void (*advance)(const CellPass *pass);
     // The same for all the blocks of one sequence, in a single pass, reading only half of the weights.

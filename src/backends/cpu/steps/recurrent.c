@@ -36,7 +36,7 @@ typedef struct Packing {
 
 static Packing describe_packing(const Kernels *kernels, const Recurrence *recurrence, const Shape *weights) {
     CellLayout layout = {.hidden = weights->dims[1] / recurrence->gates, .units = weights->dims[1]};
-    layout.gate_floats = layout.hidden * round_up(layout.hidden, kernels->lanes);
+    layout.gate_floats = cell_gate_floats(layout.hidden, kernels->lanes);
     layout.panels = round_up(gemm_packed_floats(kernels, weights->dims[2], layout.units), LINE_FLOATS);
     layout.bias = layout.panels + recurrence->gates * layout.gate_floats;
     layout.extra = layout.bias + layout.units;
