@@ -12,6 +12,7 @@ bool cut_before_transposing(Node *node);
 bool fold_affine(Node *node);
 bool fold_constants(Node *node);
 bool fold_padding(Node *node);
+bool gather_before_dequantizing(Node *node);
 bool recognize_activation(Node *node);
 bool recognize_attention(Node *node);
 bool recognize_normalization(Node *node);

@@ -46,6 +46,7 @@ static const Pass passes[] = {
     {"affine", "Fold batch normalization, scales and shifts into weights", EARLY | LATE, fold_affine},
     {"sink", "Move Transposes to where they cancel", LAYOUT, .graph_rule = sink_transposes},
     {"quantized", "Move Transposes out of quantized groups", LATE, transpose_quantized},
+    {"lookups", "Gather from a quantized table before dequantizing", EARLY, gather_before_dequantizing},
     {"padding", "Let Conv add the zeros of a Pad", EARLY | LATE, fold_padding},
     {"pooling", "Recognize global average pooling", LATE, .graph_rule = recognize_global_pooling},
     {"unit-axes", "Reshape where a Transpose moves only axes of size 1", LATE, transpose_as_reshape},

@@ -1,5 +1,7 @@
 #include "runtime/stages.h"
 
+#include "ops/weights.h"
+
 static bool has_small_results(const Node *node) {
     for (int port = 0; port < node->output_count; port++) {
         const Tensor *tensor = &node->outputs[port]->tensor;
@@ -75,6 +77,18 @@ static void add_to_stage(Routine *routine, Node *node, Arena *arena) {
         VECTOR_PUSH(arena, &stage->planned_values, node->outputs[port]);
 }
 
+// Quantized weights wait for their first reader, so that its engine can pack them.
+static void delay_weights(Routine *routine, const Node *node) {
+    int stage = routine->stage_count - 1;
+    for (const Use *use = node->outputs[0]->uses; use; use = use->next) {
+        if (use->node)
+            stage =
+                MIN(stage,
+                    op_is_shape_input(use->node->op, use->slot) ? 0 : routine->nodes[use->node->index].stage);
+    }
+    routine->nodes[node->index].stage = stage;
+}
+
 void stages_assign(Routine *routine, Arena *arena) {
     const Graph *graph = routine->graph;
     routine->nodes = ARENA_ARRAY(arena, NodeRole, graph->node_count);
@@ -87,6 +101,8 @@ void stages_assign(Routine *routine, Arena *arena) {
     }
     routine->stages = ARENA_ARRAY(arena, Stage, routine->stage_count);
     FOR_EACH_NODE (node, graph) {
+        if (node->output_count == 1 && match_quantized_weights(node->outputs[0]))
+            delay_weights(routine, node);
         if (!node_ends_stage(node))
             add_to_stage(routine, node, arena);
     }

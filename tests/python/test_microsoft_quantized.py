@@ -24,7 +24,6 @@ def test_qlinear_elementwise(dtype):
         parameters(0.0371, dtype),
     )
     check_qlinear("Add", *x, *y, *output)
-    check_qlinear("LeakyRelu", *x[:2], None, output[0])
     check_qlinear("Mul", *x, *y, *output)
     check_qlinear("Sigmoid", *x, *output)
     check_qlinear("LeakyRelu", *x, *output, alpha=0.3)
@@ -49,6 +48,11 @@ def test_qlinear_windows(dtype, channels_last):
 def test_qlinear_softmax(dtype, opset):
     output = parameters(1 / 256, dtype, -128)
     check_qlinear("Softmax", *quantized(9, 4, 3, dtype=dtype), *output, axis=1, attributes={"opset": opset})
+
+
+def test_omitted_zero_points_are_zero():
+    x, y, scale = np.int8([-100, 3, 90]), np.int8([-100, -5, 20]), constant(0.5, np.float32)
+    check_microsoft("QLinearAdd", x, scale, None, y, scale, None, scale, expected=np.int8([-128, -2, 110]))
 
 
 def test_qlinear_reduce_mean():

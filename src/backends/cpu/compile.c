@@ -3,6 +3,7 @@
 
 #include "backends/cpu/engine.h"
 #include "backends/cpu/steps/kinds.h"
+#include "ops/weights.h"
 
 #define LIST_STEP_KIND(kind) &(kind),
 static const StepKind *const kinds[] = {STEP_KINDS(LIST_STEP_KIND)};
@@ -56,12 +57,19 @@ void compile_claim(Compiler *compiler, const Node *node) {
     VECTOR_PUSH(compiler->arena, &compilation->current->step->nodes, node);
 }
 
-float *compile_floats(Compiler *compiler, const Value *constant, int64_t count) {
+const Tensor *compile_read_weights(Compiler *compiler, const Value *weights) {
+    if (compile_is_private(compiler, weights) && compile_can_claim(compiler, weights->producer))
+        compile_claim(compiler, weights->producer);
+    return weights_read(weights, compiler->scratch);
+}
+
+float *compile_floats(Compiler *compiler, const Value *weights, int64_t count) {
+    const Tensor *tensor = compile_read_weights(compiler, weights);
     float *floats = arena_buffer(compiler->arena, count * sizeof(float));
-    if (tensor_count(&constant->tensor) == count)
-        return memcpy(floats, constant->tensor.data, count * sizeof(float));
+    if (tensor_count(tensor) == count)
+        return memcpy(floats, tensor->data, count * sizeof(float));
     for (int64_t i = 0; i < count; i++)
-        memcpy(&floats[i], constant->tensor.data, sizeof(float));
+        memcpy(&floats[i], tensor->data, sizeof(float));
     return floats;
 }
 
@@ -72,6 +80,7 @@ static void compile_step(Compilation *compilation, const StepKind *kind, const N
     compile_claim(&compilation->compiler, node);
     step->kind = kind;
     step->compiled = kind->compile ? kind->compile(&compilation->compiler, node) : node;
+    arena_reset(compilation->compiler.scratch);
 }
 
 // Another step whose result this one reads, and that has no place in the order yet.
@@ -123,7 +132,7 @@ Error *engine_compile(Engine *engine) {
     Arena *scratch = arena_child(engine->arena);
     int node_limit = segment->nodes[0]->graph->node_count;
     Compilation compilation = {
-        .compiler = {engine->arena, engine->machine.kernels, engine->machine.threads},
+        .compiler = {engine->arena, engine->machine.kernels, engine->machine.threads, arena_child(scratch)},
         .engine = engine,
         .scratch = scratch,
         .is_member = ARENA_ARRAY(scratch, bool, node_limit),

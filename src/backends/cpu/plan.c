@@ -108,6 +108,13 @@ void plan_view(Planner *planner, const Value *result, const Value *operand, size
     planning->places[result->index] = (Place){place.buffer, place.offset + byte_offset};
 }
 
+void plan_constant(Planner *planner, const Value *result, const void *data) {
+    Planning *planning = (Planning *)planner;
+    Buffer *buffer = add_buffer(planning, HOME_CONSTANT, value_bytes(planning, result));
+    buffer->data = data;
+    planning->places[result->index] = (Place){buffer};
+}
+
 void plan_scratch(Planner *planner, void *pointer, size_t bytes) {
     Planning *planning = (Planning *)planner;
     bind(planning, pointer, (Place){add_buffer(planning, HOME_SCRATCH, bytes)});

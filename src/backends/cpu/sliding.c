@@ -1,5 +1,7 @@
 #include "backends/cpu/sliding.h"
 
+#include "ops/weights.h"
+
 bool sliding_supports(const Node *node, const char **out_reason) {
     int rank = value_rank(node->outputs[0]);
     if (node->inputs[0]->tensor.dtype != RABBET_FLOAT32)
@@ -13,7 +15,7 @@ bool sliding_supports_conv(const Node *node, const char **out_reason) {
     if (!node_is(node, "Conv") || !sliding_supports(node, out_reason))
         return false;
     const Value *bias = node_input(node, 2);
-    if (!value_is_constant(node->inputs[1]) || (bias && !value_is_constant(bias)))
+    if (!value_is_weights(node->inputs[1]) || (bias && !value_is_weights(bias)))
         return step_refuse(out_reason, "its weights or its bias are not constant");
     return tensor_count(&node->inputs[1]->tensor) > 0 || step_refuse(out_reason, "its weights are empty");
 }

@@ -20,7 +20,8 @@ typedef struct Compiler {
     Arena *arena; // lasts as long as the engine
     const Kernels *kernels;
     int threads;
-    Map shared; // for steps to keep what others can use again, such as packed weights
+    Arena *scratch; // lasts while one step is compiled
+    Map shared;     // for steps to keep what others can use again, such as packed weights
 } Compiler;
 
 typedef struct Planner {
@@ -59,8 +60,10 @@ const Node *compile_follower(const Compiler *compiler, const Value *value);
 // Adds a node to the step being compiled, which will run after everything that its nodes read. No path may
 // leave the step and come back: that holds if the values between its nodes are private.
 void compile_claim(Compiler *compiler, const Node *node);
-// An aligned copy of a float32 constant, with a single element repeated to make up the count.
-float *compile_floats(Compiler *compiler, const Value *constant, int64_t count);
+// The tensor of a constant, or of quantized weights, for the step to pack; see ops/weights.h.
+const Tensor *compile_read_weights(Compiler *compiler, const Value *weights);
+// An aligned copy of float32 weights, with a single element repeated to make up the count.
+float *compile_floats(Compiler *compiler, const Value *weights, int64_t count);
 
 // ---- Planning. `pointer` is the address of a pointer that lasts as long as the plan. ----
 
@@ -83,6 +86,8 @@ void plan_write(Planner *planner, void *pointer, const Value *value);
 void plan_offer_in_place(Planner *planner, const Value *result, const Value *operand);
 // Makes a result a stretch of an operand's memory, at no cost.
 void plan_view(Planner *planner, const Value *result, const Value *operand, size_t byte_offset);
+// Makes a result some aligned data that lasts as long as the engine.
+void plan_constant(Planner *planner, const Value *result, const void *data);
 // Memory for this step alone, aligned to a cache line. Its jobs may share it by plan_same_memory.
 void plan_scratch(Planner *planner, void *pointer, size_t bytes);
 // Binds a second pointer to wherever one that this step has bound will point.

@@ -33,7 +33,7 @@ typedef struct ConvolutionJob {
 } ConvolutionJob;
 
 static const void *compile(Compiler *compiler, const Node *node) {
-    const Tensor *weights = &node->inputs[1]->tensor;
+    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
     int64_t filters = weights->shape.dims[0];
     int64_t groups = node_int(node, "group");
     int64_t depth = tensor_count(weights) / filters;

@@ -2,6 +2,7 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/tail.h"
+#include "ops/weights.h"
 
 typedef struct Dense {
     const Value *input;
@@ -21,11 +22,11 @@ static bool supports(const Node *node, const char **out_reason) {
     const Value *bias = node_input(node, 2);
     if (weights->tensor.dtype != RABBET_FLOAT32)
         return step_refuse(out_reason, "it is not in float32");
-    if (!value_is_constant(weights) || value_rank(weights) != 2 || tensor_count(&weights->tensor) == 0)
+    if (!value_is_weights(weights) || value_rank(weights) != 2 || tensor_count(&weights->tensor) == 0)
         return step_refuse(out_reason, "its right operand is not a constant matrix");
     if (node_int(node, "transA"))
         return step_refuse(out_reason, "its left operand is transposed");
-    if (bias && !value_is_constant(bias))
+    if (bias && !value_is_weights(bias))
         return step_refuse(out_reason, "its bias is not constant");
     if (bias && value_rank(bias) == 2 && value_shape(bias)->dims[0] != 1)
         return step_refuse(out_reason, "its bias differs from row to row");
@@ -44,7 +45,7 @@ static float *compile_bias(Compiler *compiler, const Node *node, int64_t columns
 
 // Layers that share their weights share the packed copy too.
 static PackedMatrix compile_weights(Compiler *compiler, const Node *node) {
-    const Tensor *weights = &node->inputs[1]->tensor;
+    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
     bool is_transposed = node_int(node, "transB") != 0;
     GemmSource source = {
         .data = weights->data,

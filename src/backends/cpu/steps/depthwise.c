@@ -24,7 +24,7 @@ static bool supports(const Node *node, const char **out_reason) {
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
-    const Tensor *weights = &node->inputs[1]->tensor;
+    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
     int64_t channels = weights->shape.dims[0];
     int64_t taps = tensor_count(weights) / channels;
     float *packed =

@@ -23,6 +23,7 @@
     KIND(elementwise_step)  \
     KIND(pad_step)          \
     KIND(movement_step)     \
+    KIND(weights_step)      \
     KIND(view_step)
 // clang-format on
 

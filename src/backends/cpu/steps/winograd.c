@@ -20,7 +20,8 @@ typedef struct WinogradJob {
 
 static const WinogradForm *form_of(const Compiler *compiler, const Node *node) {
     Plane plane = sliding_likely_plane(node);
-    if (node_int(node, "group") != 1 || plane.y.stride != 1 || plane.x.stride != 1 || plane_pixels(&plane) == 0)
+    if (node_int(node, "group") != 1 || plane.y.stride != 1 || plane.x.stride != 1 ||
+        plane_pixels(&plane) == 0)
         return NULL;
     return winograd_choose(compiler->kernels, &plane, value_shape(node->inputs[1])->dims[0]);
 }
@@ -30,7 +31,7 @@ static bool pays(const Compiler *compiler, const Node *node) {
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
-    const Tensor *weights = &node->inputs[1]->tensor;
+    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
     int64_t filters = weights->shape.dims[0];
     CompiledWinograd *compiled = ARENA_NEW(compiler->arena, CompiledWinograd);
     compiled->node = node;

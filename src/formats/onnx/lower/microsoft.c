@@ -280,20 +280,20 @@ static Error *lower_channels_last_max_pool(Lowering *lowering) {
 }
 
 static const LoweringRule rules[] = {
-    {"FusedConv", 1, 1, lower_fused_conv},
-    {"FusedGemm", 1, 1, lower_fused_gemm},
-    {"FusedMatMul", 1, 1, lower_fused_matmul},
-    {"TransposeMatMul", 1, 1, lower_fused_matmul},
-    {"Gelu", 1, 1, lower_gelu},
-    {"BiasGelu", 1, 1, lower_gelu},
-    {"FastGelu", 1, 1, lower_fast_gelu},
-    {"QuickGelu", 1, 1, lower_quick_gelu},
-    {"BiasSoftmax", 1, 1, lower_bias_softmax},
-    {"SkipLayerNormalization", 1, 1, lower_skip_layer_norm},
-    {"SkipSimplifiedLayerNormalization", 1, 1, lower_skip_rms_norm},
-    {"EmbedLayerNormalization", 1, 1, lower_embed_layer_norm},
-    {"GroupNorm", 1, 1, lower_group_norm},
-    {"NhwcMaxPool", 1, 1, lower_channels_last_max_pool},
+    {"FusedConv", 0, 1, lower_fused_conv},
+    {"FusedGemm", 0, 1, lower_fused_gemm},
+    {"FusedMatMul", 0, 1, lower_fused_matmul},
+    {"TransposeMatMul", 0, 1, lower_fused_matmul},
+    {"Gelu", 0, 1, lower_gelu},
+    {"BiasGelu", 0, 1, lower_gelu},
+    {"FastGelu", 0, 1, lower_fast_gelu},
+    {"QuickGelu", 0, 1, lower_quick_gelu},
+    {"BiasSoftmax", 0, 1, lower_bias_softmax},
+    {"SkipLayerNormalization", 0, 1, lower_skip_layer_norm},
+    {"SkipSimplifiedLayerNormalization", 0, 1, lower_skip_rms_norm},
+    {"EmbedLayerNormalization", 0, 1, lower_embed_layer_norm},
+    {"GroupNorm", 0, 1, lower_group_norm},
+    {"NhwcMaxPool", 0, 1, lower_channels_last_max_pool},
 };
 
 const LoweringFamily microsoft_lowerings = {MICROSOFT_DOMAIN, rules, COUNT_OF(rules)};

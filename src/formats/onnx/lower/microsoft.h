@@ -3,6 +3,7 @@
 
 #include "formats/onnx/lower/shaping.h"
 
+// Its only opset is 1. Rules begin at 0 since ONNX Runtime also runs the files that fail to import it.
 #define MICROSOFT_DOMAIN "com.microsoft"
 
 // The bias may be NULL.

@@ -272,9 +272,9 @@ static Error *lower_multi_head_attention(Lowering *lowering) {
 }
 
 static const LoweringRule rules[] = {
-    {"Attention", 1, 1, lower_attention},
-    {"QAttention", 1, 1, lower_quantized_attention},
-    {"MultiHeadAttention", 1, 1, lower_multi_head_attention},
+    {"Attention", 0, 1, lower_attention},
+    {"QAttention", 0, 1, lower_quantized_attention},
+    {"MultiHeadAttention", 0, 1, lower_multi_head_attention},
 };
 
 const LoweringFamily microsoft_attention_lowerings = {MICROSOFT_DOMAIN, rules, COUNT_OF(rules)};

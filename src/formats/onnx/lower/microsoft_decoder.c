@@ -290,8 +290,8 @@ static Error *lower_group_query_attention(Lowering *lowering) {
 }
 
 static const LoweringRule rules[] = {
-    {"RotaryEmbedding", 1, 1, lower_rotary_embedding},
-    {"GroupQueryAttention", 1, 1, lower_group_query_attention},
+    {"RotaryEmbedding", 0, 1, lower_rotary_embedding},
+    {"GroupQueryAttention", 0, 1, lower_group_query_attention},
 };
 
 const LoweringFamily microsoft_decoder_lowerings = {MICROSOFT_DOMAIN, rules, COUNT_OF(rules)};
