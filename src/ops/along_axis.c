@@ -1,8 +1,11 @@
-// Ops that go along one axis in order: the index of an extreme, and running sums.
+// Ops that go along one axis in order: the index of an extreme, running sums and products, and reversal.
+#include <inttypes.h>
 #include <math.h>
 
+#include "graph/convert.h"
 #include "ops/families.h"
 #include "ops/lines.h"
+#include "ops/walk.h"
 
 static Error *infer_extreme(const OpCall *call) {
     Shape *output = &call->outputs[0]->shape;
@@ -65,24 +68,24 @@ static Error *run_extreme(const OpCall *call) {
     return NULL;
 }
 
-static Error *infer_cumulative_sum(const OpCall *call) {
+static Error *infer_cumulative(const OpCall *call) {
     TRY(op_check_dtype(call, 1, DTYPES_INDEX));
     call->outputs[0]->shape = call->inputs[0]->shape;
     return op_check_scalar(call, 1);
 }
 
-// Each row is the one before plus a row of the input. It rounds at each step, as every other runtime does.
+// Each row is the one before and a row of the input. It rounds at each step, as every other runtime does.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define SUM_ROWS_AS(Type)                                                     \
+#define ACCUMULATE_AS(Type)                                                   \
     for (int64_t row = 1; row < lines.length; row++) {                        \
         Type *y = (Type *)output->data + first + row * step;                  \
         const Type *x = (const Type *)input->data + first + row * step - lag; \
         for (int64_t i = 0; i < lines.inner; i++)                             \
-            y[i] = y[i - step] + x[i];                                        \
+            y[i] = is_product ? y[i - step] * x[i] : y[i - step] + x[i];      \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-static Error *run_cumulative_sum(const OpCall *call) {
+static Error *run_cumulative(const OpCall *call) {
     const Tensor *input = call->inputs[0];
     const Tensor *output = call->outputs[0];
     Lines lines;
@@ -91,23 +94,62 @@ static Error *run_cumulative_sum(const OpCall *call) {
     int64_t step = is_reversed ? -lines.inner : lines.inner;
     int64_t lag = node_int(call->node, "exclusive") ? step : 0;
     size_t size = dtype_size(input->dtype);
+    bool is_product = node_is(call->node, "CumProd");
+    uint64_t neutral = 0;
+    convert_elements(&neutral, input->dtype, &is_product, RABBET_BOOL, 1);
     for (int64_t outer = 0; outer < lines.outer; outer++) {
         int64_t first = (outer * lines.length + (is_reversed ? lines.length - 1 : 0)) * lines.inner;
         uint8_t *first_row = (uint8_t *)output->data + first * size;
         if (lag != 0)
-            memset(first_row, 0, lines.inner * size);
+            fill_elements(first_row, &neutral, size, lines.inner);
         else
             memcpy(first_row, (const uint8_t *)input->data + first * size, lines.inner * size);
         if (input->dtype == RABBET_FLOAT32) {
-            SUM_ROWS_AS(float)
+            ACCUMULATE_AS(float)
         } else if (input->dtype == RABBET_FLOAT64) {
-            SUM_ROWS_AS(double)
+            ACCUMULATE_AS(double)
         } else {
-            SUM_ROWS_AS(uint64_t)
+            ACCUMULATE_AS(uint64_t)
         }
     }
     return NULL;
 }
+
+static Error *infer_reverse_sequence(const OpCall *call) {
+    const Shape *input = &call->inputs[0]->shape;
+    int64_t batch_axis = node_int(call->node, "batch_axis");
+    REQUIRE((batch_axis == 0 || batch_axis == 1) && node_int(call->node, "time_axis") == 1 - batch_axis,
+            "batch_axis and time_axis must be 0 and 1, in either order");
+    REQUIRE(input->rank == RANK_UNKNOWN || input->rank >= 2,
+            "the input must have at least 2 axes, but has %d", input->rank);
+    call->outputs[0]->shape = *input;
+    return op_check_list(call, 1, shape_dim(input, (int)batch_axis));
+}
+
+static Error *run_reverse_sequence(const OpCall *call) {
+    const Tensor *input = call->inputs[0];
+    const int64_t *lengths = op_read_as(call, 1, RABBET_INT64);
+    int batch_axis = (int)node_int(call->node, "batch_axis");
+    int64_t steps = input->shape.dims[1 - batch_axis];
+    size_t block = dtype_bytes(input->dtype, shape_product(&input->shape, 2, input->shape.rank));
+    size_t pitches[] = {input->shape.dims[1] * block, block};
+    for (int64_t sample = 0; sample < input->shape.dims[batch_axis]; sample++) {
+        int64_t length = lengths[sample];
+        REQUIRE(length >= 0 && length <= steps,
+                "a sequence of %" PRId64 " steps cannot have the length %" PRId64, steps, length);
+        uint8_t *to = (uint8_t *)call->outputs[0]->data + sample * pitches[batch_axis];
+        const uint8_t *from = (const uint8_t *)input->data + sample * pitches[batch_axis];
+        for (int64_t step = 0; step < steps; step++) {
+            int64_t source = step < length ? length - 1 - step : step;
+            memcpy(to + step * pitches[1 - batch_axis], from + source * pitches[1 - batch_axis], block);
+        }
+    }
+    return NULL;
+}
+
+#define ACCUMULATES                                                                                        \
+    2, 2, .attributes = RULES(INT_RULE("exclusive", 0), INT_RULE("reverse", 0)), .accepts = DTYPES_NUMBER, \
+          .computes = DTYPES_WORKING, .infer = infer_cumulative, .run = run_cumulative
 
 #define FINDS_EXTREME                                                                                        \
     1, 1,                                                                                                    \
@@ -117,9 +159,10 @@ static Error *run_cumulative_sum(const OpCall *call) {
 static const Op ops[] = {
     {"ArgMax", FINDS_EXTREME},
     {"ArgMin", FINDS_EXTREME},
-    {"CumSum", 2, 2, .attributes = RULES(INT_RULE("exclusive", 0), INT_RULE("reverse", 0)),
-     .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING, .infer = infer_cumulative_sum,
-     .run = run_cumulative_sum},
+    {"CumSum", ACCUMULATES},
+    {"CumProd", ACCUMULATES},
+    {"ReverseSequence", 2, 2, .attributes = RULES(INT_RULE("batch_axis", 1), INT_RULE("time_axis", 0)),
+     .traits = OP_MOVES_DATA, MOVES_ANY_DTYPE, .infer = infer_reverse_sequence, .run = run_reverse_sequence},
 };
 
 const OpFamily along_axis_ops = {ops, COUNT_OF(ops)};

@@ -41,6 +41,9 @@ static bool takes_whole_axis(Dim size, Dim start, Dim end, Dim step) {
 static Span find_span(Dim size, Dim start, Dim end, Dim step) {
     if (size == 0)
         return (Span){0};
+    // They write the upper limit when going backwards too, where ONNX Runtime reads it as "to the front".
+    if (dim_is_known(step) && step < 0 && (end == INT32_MAX || end == INT64_MAX))
+        end = INT64_MIN;
     if (!shape_is_static(&SHAPE(size, start, end, step)))
         return (Span){.count = takes_whole_axis(size, start, end, step) ? size : DIM_UNKNOWN};
     start += start < 0 ? size : 0;

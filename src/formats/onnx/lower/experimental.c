@@ -5,9 +5,8 @@
 // Applies a binary op to the value and a float attribute.
 static Value *apply_attribute(Lowering *lowering, const char *op_name, Value *value, const char *name,
                               float fallback) {
-    Value *number =
-        build_scalar(lowering->builder, value->tensor.dtype, lowering_take_float(lowering, name, fallback));
-    return build(lowering->builder, op_name, value, number);
+    return build_with_number(lowering->builder, op_name, value,
+                             lowering_take_float(lowering, name, fallback));
 }
 
 static Error *lower_affine(Lowering *lowering) {

@@ -73,9 +73,130 @@ static Error *lower_space_to_depth(Lowering *lowering) {
     return lower_to(lowering, build_reshaped(builder, y, VALUES(sizes.batch, channels, height, width)));
 }
 
+// Negative pads crop. Division rounds towards 0, so either way the odd element is at the end.
+static Error *lower_center_crop_pad(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    Value *x = lowering_input(lowering, 0);
+    lowering_move_to_input(lowering, "axes", 2);
+    Value *axes = lowering_optional_input(lowering, 2);
+    Value *sizes = build(builder, "Shape", x);
+    sizes = axes ? build(builder, "Gather", sizes, axes) : sizes;
+    Value *wanted = build_converted(builder, lowering_input(lowering, 1), RABBET_INT64);
+    REQUIRE(!shape_differs(value_shape(wanted), value_shape(sizes)),
+            "the new shape must have a size for each axis");
+    Value *growth = build(builder, "Sub", wanted, sizes);
+    Value *before = build(builder, "Div", growth, build_int(builder, 2));
+    Value *pads = build_joined(builder, 0, VALUES(before, build(builder, "Sub", growth, before)));
+    return lower_to(lowering, build(builder, "Pad", x, pads, NULL, axes));
+}
+
+// The shape that the pool took, if its windows left nothing over.
+static Error *build_unpooled_shape(Lowering *lowering, Value **out_shape) {
+    Builder *builder = lowering->builder;
+    Ints kernel = node_ints(lowering->node, "kernel_shape");
+    Ints strides = node_ints(lowering->node, "strides");
+    Ints pads = node_ints(lowering->node, "pads");
+    int rank = kernel.count;
+    TRY(shape_check_rank(rank + 2));
+    TRY(require_rank(lowering_input(lowering, 0), rank + 2, "the input of this kernel_shape"));
+    REQUIRE((strides.count == 0 || strides.count == rank) && (pads.count == 0 || pads.count == 2 * rank),
+            "the strides and pads do not suit a kernel of %d axes", rank);
+    int64_t factors[MAX_RANK] = {1, 1};
+    int64_t addends[MAX_RANK] = {0};
+    for (int i = 0; i < rank; i++) {
+        int64_t parts[] = {kernel.items[i], strides.count > 0 ? strides.items[i] : 1,
+                           pads.count > 0 ? pads.items[i] : 0, pads.count > 0 ? pads.items[rank + i] : 0};
+        for (int k = 0; k < COUNT_OF(parts); k++)
+            REQUIRE(parts[k] >= 0 && parts[k] <= INT32_MAX, "a kernel, stride or pad cannot be %" PRId64,
+                    parts[k]);
+        factors[2 + i] = parts[1];
+        addends[2 + i] = parts[0] - parts[1] - parts[2] - parts[3];
+    }
+    Value *shape = build(builder, "Shape", lowering_input(lowering, 0));
+    shape = build(builder, "Mul", shape, build_ints(builder, (Ints){factors, rank + 2}));
+    *out_shape = build(builder, "Add", shape, build_ints(builder, (Ints){addends, rank + 2}));
+    return NULL;
+}
+
+// The indices are positions in the result, as MaxPool gave them. ONNX's own example counts them in the shape
+// that the attributes imply, which would scramble every image whose size the pool did not divide.
+static Error *lower_max_unpool(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    Value *x = lowering_input(lowering, 0);
+    Value *shape = lowering_optional_input(lowering, 2);
+    if (!shape)
+        TRY(build_unpooled_shape(lowering, &shape));
+    Value *flat = build_size(builder, -1);
+    Value *zeros = build(builder, "Expand", build_scalar(builder, x->tensor.dtype, 0), shape);
+    zeros = build(builder, "Reshape", zeros, flat);
+    Value *indices = build(builder, "Reshape", lowering_input(lowering, 1), flat);
+    Value *y = build(builder, "ScatterElements", zeros, indices, build(builder, "Reshape", x, flat));
+    return lower_to(lowering, build_reshaped(builder, y, VALUES(shape)));
+}
+
+// The centers of so many pixels, where -1 and 1 are the outer centers if aligned, and else the outer edges.
+static Value *build_centers(Builder *builder, Value *size, bool is_aligned, DType dtype) {
+    Value *last = build_with_number(builder, "Sub", size, 1);
+    Value *doubled =
+        build(builder, "Sub", build_with_number(builder, "Mul", build_counting(builder, size), 2), last);
+    Value *span = is_aligned ? build_with_number(builder, "Max", last, 1) : size;
+    Value *centers = build_converted(builder, doubled, dtype);
+    return build(builder, "Div", centers, build_converted(builder, span, dtype));
+}
+
+// The sum of theta's last column and of each other one times a coordinate, which broadcasts along its own
+// axis.
+static Error *lower_affine_grid(Lowering *lowering) {
+    static const int64_t axes[] = {1, 2, 3};
+    Builder *builder = lowering->builder;
+    Value *theta = lowering_input(lowering, 0);
+    Value *sizes = lowering_input(lowering, 1);
+    bool is_aligned = lowering_take_int(lowering, "align_corners", 0);
+    Dim rank = dim_merge(shape_dim(value_shape(theta), 1), dim_add(tensor_count(&sizes->tensor), -2));
+    if (!dim_is_known(rank))
+        return error_unsupported("the number of spatial axes must be fixed");
+    REQUIRE((rank == 2 || rank == 3) &&
+                !shape_differs(value_shape(theta), &SHAPE(DIM_UNKNOWN, rank, rank + 1)),
+            "theta has the shape %s, which does not suit a grid of %" PRId64 " axes",
+            shape_text(value_shape(theta)).text, rank);
+    Value *spread = build(builder, "Unsqueeze", theta, build_ints(builder, (Ints){axes, (int)rank}));
+    AttributeList last_axis = ATTRIBUTES(int_attribute("axis", -1));
+    Value *grid = build_with(builder, "Gather", last_axis, spread, build_int(builder, rank));
+    for (int column = (int)rank - 1; column >= 0; column--) {
+        Value *size = build(builder, "Gather", sizes, build_size(builder, -1 - column));
+        Value *centers = build_centers(builder, size, is_aligned, theta->tensor.dtype);
+        centers = build(builder, "Unsqueeze", centers, build_ints(builder, (Ints){axes, column + 1}));
+        Value *factors = build_with(builder, "Gather", last_axis, spread, build_int(builder, column));
+        grid = build(builder, "Add", grid, build(builder, "Mul", centers, factors));
+    }
+    return lower_to(lowering, grid);
+}
+
+// Before opset 20 the modes were "bilinear" and "bicubic".
+static Error *lower_grid_sample(Lowering *lowering) {
+    const char *mode = lowering_take_string(lowering, "mode", "linear");
+    bool is_old_name = text_equal(mode, "bilinear") || text_equal(mode, "bicubic");
+    lowering_set(lowering, string_attribute("mode", is_old_name ? mode + strlen("bi") : mode));
+    return lower_as_is(lowering);
+}
+
+static Error *lower_unshifted_roi_align(Lowering *lowering) {
+    if (!lowering_has(lowering, "coordinate_transformation_mode"))
+        lowering_set(lowering, string_attribute("coordinate_transformation_mode", "output_half_pixel"));
+    return lower_as_is(lowering);
+}
+
 static const LoweringRule rules[] = {
     {"DepthToSpace", 1, NEWEST, lower_depth_to_space},
     {"SpaceToDepth", 1, NEWEST, lower_space_to_depth},
+    {"CenterCropPad", 1, NEWEST, lower_center_crop_pad},
+    {"MaxUnpool", 1, NEWEST, lower_max_unpool},
+    {"AffineGrid", 1, NEWEST, lower_affine_grid},
+    {"GridSample", 1, NEWEST, lower_grid_sample},
+    {"RoiAlign", 1, 15, lower_unshifted_roi_align},
+    {"RoiAlign", 16, NEWEST, lower_as_is},
+    {"MaxRoiPool", 1, NEWEST, lower_as_is},
+    {"Col2Im", 1, NEWEST, lower_as_is},
 };
 
 const LoweringFamily image_lowerings = {"", rules, COUNT_OF(rules)};

@@ -40,6 +40,8 @@ static const LoweringRule rules[] = {
     {"NonZero", 1, NEWEST, lower_as_is},
     {"Compress", 1, NEWEST, lower_compress},
     {"NonMaxSuppression", 1, NEWEST, lower_as_is},
+    {"ReverseSequence", 1, NEWEST, lower_as_is},
+    {"TfIdfVectorizer", 1, NEWEST, lower_as_is},
 };
 
 const LoweringFamily indexing_lowerings = {"", rules, COUNT_OF(rules)};

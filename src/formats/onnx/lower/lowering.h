@@ -22,7 +22,8 @@ typedef struct Lowering {
     int output_count; // at least 1; nothing reads those past it
 } Lowering;
 
-enum { NEWEST = CORE_OPSET };
+// The opsets after the core's only add to it.
+enum { NEWEST = 28 };
 
 // An op's first form may be listed from opset 1, since tools write some ops into older opsets than theirs.
 typedef struct LoweringRule {

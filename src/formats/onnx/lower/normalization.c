@@ -1,5 +1,6 @@
 // The normalizations, and Softmax.
 #include "formats/onnx/lower/families.h"
+#include "formats/onnx/lower/shaping.h"
 
 // With spatial=0 the statistics have the shape of one sample, so they broadcast as they are.
 static Error *lower_batch_norm_by_element(Lowering *lowering) {
@@ -12,13 +13,61 @@ static Error *lower_batch_norm_by_element(Lowering *lowering) {
     return lower_to(lowering, build(builder, "Add", scaled, lowering_input(lowering, 2)));
 }
 
+// Means over some axes, which are kept.
+typedef struct Moments {
+    Value *mean;
+    Value *centered;
+    Value *variance;
+} Moments;
+
+static Moments build_moments(Builder *builder, Value *x, Ints axes) {
+    Value *list = build_ints(builder, axes);
+    Value *mean = build(builder, "ReduceMean", x, list);
+    Value *centered = build(builder, "Sub", x, mean);
+    return (Moments){mean, centered,
+                     build(builder, "ReduceMean", build(builder, "Mul", centered, centered), list)};
+}
+
+// Squares soon overflow a 16-bit float.
+static Value *build_widened(Builder *builder, Value *x) {
+    return dtype_bits(x->tensor.dtype) == 16 ? build_converted(builder, x, RABBET_FLOAT32) : x;
+}
+
+// The batch's own statistics normalize it. The later outputs are the running ones, and before opset 14,
+// these.
+static Error *lower_training_batch_norm(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    Value *x = lowering_input(lowering, 0);
+    if (!lowering_take_int(lowering, "spatial", 1))
+        return error_unsupported("training with spatial=0 is not supported");
+    double momentum = lowering_take_float(lowering, "momentum", 0.9F);
+    Value *planes = build(builder, "Reshape", build_widened(builder, x), build_ints(builder, INTS(0, 0, -1)));
+    Moments moments = build_moments(builder, planes, INTS(0, 2));
+    Value *statistics[] = {moments.mean, moments.variance};
+    for (int i = 0; i < 2; i++) {
+        Value *running = lowering_input(lowering, 3 + i);
+        Value *own =
+            build_converted(builder, build(builder, "Reshape", statistics[i], build_size(builder, -1)),
+                            running->tensor.dtype);
+        lowering_set_input(lowering, 3 + i, own);
+        Value *kept = build_with_number(builder, "Mul", running, momentum);
+        if (1 + i < lowering->output_count)
+            lowering->outputs[1 + i] =
+                build(builder, "Add", kept, build_with_number(builder, "Mul", own, 1 - momentum));
+        if (3 + i < lowering->output_count)
+            lowering->outputs[3 + i] = own;
+    }
+    lowering->output_count = 1;
+    return lower_as_is(lowering);
+}
+
 // Before opset 14, asking for the statistics is what meant training.
 static Error *lower_batch_norm(Lowering *lowering) {
     const Node *node = lowering->node;
     bool is_test = lowering_take_int(lowering, "is_test", 0);
     bool gives_statistics = !is_test && node->output_count > 1 && node->outputs[1];
     if (lowering_take_int(lowering, "training_mode", gives_statistics))
-        return error_unsupported("training mode is not supported; export the model for inference");
+        return lower_training_batch_norm(lowering);
     if (!lowering_take_int(lowering, "spatial", 1) && value_rank(lowering_input(lowering, 1)) != 1)
         return lower_batch_norm_by_element(lowering);
     return lower_as_is(lowering);
@@ -63,6 +112,21 @@ static Error *lower_flattening_softmax(Lowering *lowering) {
     return lower_to(lowering, build_over_trailing_axes(lowering->builder, lowering->node->op_name, x, axis));
 }
 
+// The attributes other than `axes` are from before opset 9.
+static Error *lower_mean_variance_norm(Lowering *lowering) {
+    Builder *builder = lowering->builder;
+    Value *x = lowering_input(lowering, 0);
+    const Attribute *given = lowering_take(lowering, "axes", ATTRIBUTE_INTS);
+    Ints usual = lowering_take_int(lowering, "across_channels", 0) ? INTS(0, 1, 2, 3) : INTS(0, 2, 3);
+    Moments moments = build_moments(builder, build_widened(builder, x),
+                                    given ? (Ints){given->integers, given->count} : usual);
+    Value *y = moments.centered;
+    if (lowering_take_int(lowering, "normalize_variance", 1))
+        y = build(builder, "Div", y,
+                  build_with_number(builder, "Add", build(builder, "Sqrt", moments.variance), 1e-9));
+    return lower_to(lowering, build_converted(builder, y, x->tensor.dtype));
+}
+
 static const LoweringRule rules[] = {
     {"BatchNormalization", 1, NEWEST, lower_batch_norm},
     {"GroupNormalization", 1, 20, lower_group_norm_by_group},
@@ -78,6 +142,7 @@ static const LoweringRule rules[] = {
     {"LogSoftmax", 13, NEWEST, lower_as_is},
     {"Hardmax", 1, 12, lower_flattening_softmax},
     {"Hardmax", 13, NEWEST, lower_as_is},
+    {"MeanVarianceNormalization", 1, NEWEST, lower_mean_variance_norm},
 };
 
 const LoweringFamily normalization_lowerings = {"", rules, COUNT_OF(rules)};

@@ -25,6 +25,7 @@ static const LoweringRule rules[] = {
     {"ArgMax", 1, NEWEST, lower_as_is},
     {"ArgMin", 1, NEWEST, lower_as_is},
     {"CumSum", 1, NEWEST, lower_as_is},
+    {"CumProd", 26, NEWEST, lower_as_is},
 };
 
 const LoweringFamily reduction_lowerings = {"", rules, COUNT_OF(rules)};

@@ -39,6 +39,11 @@ static inline Value *build_converted(Builder *builder, Value *value, DType dtype
     return build_with(builder, "Cast", ATTRIBUTES(int_attribute("to", dtype)), value);
 }
 
+// A binary op on the value and a number of its type.
+static inline Value *build_with_number(Builder *builder, const char *op_name, Value *value, double number) {
+    return build(builder, op_name, value, build_scalar(builder, value->tensor.dtype, number));
+}
+
 // 0, 1, 2 and so on: as many as the size says.
 static inline Value *build_counting(Builder *builder, Value *size) {
     Value *limit = build(builder, "Squeeze", size);

@@ -13,24 +13,10 @@ static Error *lower_cast_like(Lowering *lowering) {
     return lower_as(lowering, "Cast");
 }
 
-static bool is_constant_zero(const Value *value) {
-    return value_is_constant(value) && tensor_count(&value->tensor) == 1 &&
-           tensor_float(&value->tensor, 0) == 0;
-}
-
-// In inference nothing is dropped, so the mask is all true.
-static Error *lower_dropout(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    Value *x = lowering_input(lowering, 0);
-    const Value *ratio = lowering_optional_input(lowering, 1);
-    const Value *training_mode = lowering_optional_input(lowering, 2);
-    if (training_mode && !is_constant_zero(training_mode) && !is_constant_zero(ratio))
-        return error_unsupported("Dropout that may be in training mode is not supported");
-    if (lowering->output_count > 1) {
-        Value *kept = build_scalar(builder, lowering->opset < 10 ? x->tensor.dtype : RABBET_BOOL, 1);
-        lowering->outputs[1] = build(builder, "Expand", kept, build(builder, "Shape", x));
-    }
-    return lower_to(lowering, build(builder, "Identity", x));
+static Error *lower_swiglu(Lowering *lowering) {
+    Attribute alpha = float_attribute("alpha", lowering_take_float(lowering, "alpha", 1));
+    Value *gate = build_with(lowering->builder, "Swish", ATTRIBUTES(alpha), lowering_input(lowering, 0));
+    return lower_to(lowering, build(lowering->builder, "Mul", gate, lowering_input(lowering, 1)));
 }
 
 static const LoweringRule rules[] = {
@@ -56,8 +42,8 @@ static const LoweringRule rules[] = {
     {"Softplus", 1, NEWEST, lower_as_is},    {"Softsign", 1, NEWEST, lower_as_is},
     {"Shrink", 1, NEWEST, lower_as_is},      {"Selu", 6, NEWEST, lower_as_is},
     {"Cast", 6, NEWEST, lower_as_is},        {"CastLike", 1, NEWEST, lower_cast_like},
-    {"Dropout", 1, NEWEST, lower_dropout},   {"Clip", 1, 10, lower_clip_attributes},
-    {"Clip", 11, NEWEST, lower_as_is},
+    {"BitCast", 26, NEWEST, lower_as_is},    {"Clip", 1, 10, lower_clip_attributes},
+    {"Clip", 11, NEWEST, lower_as_is},       {"SwiGLU", 28, NEWEST, lower_swiglu},
 };
 
 const LoweringFamily unary_lowerings = {"", rules, COUNT_OF(rules)};
