@@ -78,6 +78,13 @@ static inline int64_t floored_remainder(int64_t a, int64_t b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+static inline double floored_real_remainder(double a, double b) {
+    double rest = fmod(a, b);
+    if (rest == 0)
+        return copysign(0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
 static uint64_t unsigned_power(uint64_t base, uint64_t exponent) {
     uint64_t result = 1;
     for (; exponent > 0; exponent >>= 1) {
@@ -103,12 +110,13 @@ ARITHMETIC(maximum, a > b || isnan(a) ? a : b, MAX(a, b), MAX(a, b));
 ARITHMETIC(leak, a < 0 ? a * b : a, (uint64_t)a * (uint64_t)(a < 0 ? b : 1), ((void)b, a));
 ARITHMETIC(power, b == 2 ? a * a : pow(a, b), signed_power(a, b), unsigned_power(a, b));
 ARITHMETIC(c_modulo, fmod(a, b), truncated_remainder(a, b), b ? a % b : 0);
-BINARY_ROW(floored_modulo_int64, int64_t, int64_t, floored_remainder(a, b))
+ARITHMETIC(floored_modulo, floored_real_remainder(a, b), floored_remainder(a, b), b ? a % b : 0);
 BITWISE(bits_in_both, a & b);
 BITWISE(bits_in_either, a | b);
 BITWISE(bits_in_one, a ^ b);
-BITWISE(shift_left, b < 64 ? a << b : 0);
-BITWISE(shift_right, b < 64 ? a >> b : 0);
+BINARY_ROW(shift_left_int64, uint64_t, uint64_t, b < 64 ? a << b : 0)
+BINARY_ROW(shift_right_int64, int64_t, int64_t, a >> MIN((uint64_t)b, 63))
+BINARY_ROW(shift_right_uint64, uint64_t, uint64_t, b < 64 ? a >> b : 0)
 COMPARISON(equal, a == b);
 COMPARISON(less, a < b);
 COMPARISON(less_or_equal, a <= b);
@@ -119,8 +127,10 @@ LOGIC(either, a || b);
 LOGIC(one_of, !a != !b);
 // clang-format on
 
-static const Binary floored_modulo = {
-    .rows = {[RABBET_INT64] = floored_modulo_int64, [RABBET_UINT64] = c_modulo_uint64}};
+static const Binary shift_left = {
+    .rows = {[RABBET_INT64] = shift_left_int64, [RABBET_UINT64] = shift_left_int64}};
+static const Binary shift_right = {
+    .rows = {[RABBET_INT64] = shift_right_int64, [RABBET_UINT64] = shift_right_uint64}};
 
 // Mod and BitShift have two formulas each.
 static const Binary *formula_of(const Node *node) {
@@ -216,12 +226,6 @@ static Error *run_power(const OpCall *call) {
     return NULL;
 }
 
-static Error *infer_modulo(const OpCall *call) {
-    REQUIRE(node_int(call->node, "fmod") || !dtype_is_float(call->inputs[0]->dtype), "fmod must be 1 for %s",
-            dtype_name(call->inputs[0]->dtype));
-    return infer_binary(call);
-}
-
 static Error *infer_shift(const OpCall *call) {
     int direction = 0;
     TRY(op_choice(call, "direction", (const char *[]){"LEFT", "RIGHT", NULL}, &direction));
@@ -253,10 +257,10 @@ static const Op ops[] = {
     BINARY_OP("BitwiseOr", bits_in_either, DTYPES_INTEGER, DTYPE(INT64)),
     BINARY_OP("BitwiseXor", bits_in_one, DTYPES_INTEGER, DTYPE(INT64)),
     {"BitShift", 2, 2, .attributes = RULES(REQUIRED_RULE("direction", STRING)), .traits = OP_ELEMENTWISE,
-     .accepts = DTYPES_UNSIGNED, .computes = DTYPE(INT64), .infer = infer_shift, .run = run_binary,
-     .detail = &shift_left},
+     .accepts = DTYPES_INTEGER, .computes = DTYPE(INT64) | DTYPE(UINT64), .infer = infer_shift,
+     .run = run_binary, .detail = &shift_left},
     {"Mod", 2, 2, .attributes = RULES(INT_RULE("fmod", 0)), .traits = OP_ELEMENTWISE,
-     .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING, .infer = infer_modulo, .run = run_binary,
+     .accepts = DTYPES_NUMBER, .computes = DTYPES_WORKING, .infer = infer_binary, .run = run_binary,
      .detail = &floored_modulo},
     {"Pow", 2, 2, .traits = OP_ELEMENTWISE, .accepts = DTYPES_FLOAT | DTYPES_INDEX,
      .computes = DTYPES_WORKING, .infer = infer_power, .run = run_power, .detail = &power},

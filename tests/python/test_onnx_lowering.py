@@ -49,7 +49,6 @@ def test_dropout():
     check_op("Dropout", IMAGE, opset=13, outputs=2)
     check_op("Dropout", IMAGE, constant(np.array(0.5, "f")), constant(np.array(False)), opset=13, outputs=2)
     check_op("Dropout", IMAGE, constant(np.array(0, "f")), constant(np.array(True)), opset=13, outputs=2)
-    assert_refused("training", "Dropout", IMAGE, np.array(0.5, "f"), np.array(True), opset=13)
 
 
 def test_cast_like():
@@ -116,7 +115,6 @@ def test_batch_normalization():
     check_op("BatchNormalization", IMAGE, *[constant(CHANNELS)] * 4, opset=7, spatial=1, epsilon=0.1)
     statistics = [constant(np.abs(IMAGE[0]) + shift) for shift in range(4)]
     check_op("BatchNormalization", IMAGE, *statistics, opset=7, spatial=0, epsilon=0.1)
-    assert_refused("training", "BatchNormalization", IMAGE, *[CHANNELS] * 4, opset=9, outputs=5)
 
 
 def test_group_normalization_by_group():

@@ -135,7 +135,6 @@ def test_refusals():
     x = floats(2, 3)
     assert_refused("approximate cannot be 'fast'", "Gelu", x, approximate="fast")
     assert_refused("direction cannot be 'UP'", "BitShift", np.uint8([1]), np.uint8([1]), direction="UP")
-    assert_refused("fmod must be 1", "Mod", x, x)
     assert_refused("must be one element", "Clip", x, x)
     assert_refused("does not broadcast", "PRelu", x, floats(4, 2, 3))
     assert_refused("cannot be float32", "Where", x, x, x)
