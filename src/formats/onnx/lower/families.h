@@ -11,6 +11,7 @@
     FAMILY(image_lowerings)               \
     FAMILY(indexing_lowerings)            \
     FAMILY(linear_lowerings)              \
+    FAMILY(loss_lowerings)                \
     FAMILY(microsoft_attention_lowerings) \
     FAMILY(microsoft_decoder_lowerings)   \
     FAMILY(microsoft_lowerings)           \
@@ -20,33 +21,14 @@
     FAMILY(ml_tree_lowerings)             \
     FAMILY(movement_lowerings)            \
     FAMILY(normalization_lowerings)       \
-    FAMILY(recurrent_lowerings)           \
     FAMILY(quantized_lowerings)           \
+    FAMILY(random_lowerings)              \
+    FAMILY(recurrent_lowerings)           \
     FAMILY(reduction_lowerings)           \
     FAMILY(resize_lowerings)              \
     FAMILY(rotary_lowerings)              \
+    FAMILY(signal_lowerings)              \
     FAMILY(unary_lowerings)               \
-#define LOWERING_FAMILIES(FAMILY)   \
-    FAMILY(arithmetic_lowerings)    \
-    FAMILY(constant_lowerings)      \
-    FAMILY(einsum_lowerings)        \
-    FAMILY(experimental_lowerings)  \
-    FAMILY(image_lowerings)         \
-    FAMILY(indexing_lowerings)      \
-    FAMILY(linear_lowerings)        \
-    FAMILY(loss_lowerings)          \
-    FAMILY(ml_feature_lowerings)    \
-    FAMILY(ml_tree_lowerings)       \
-    FAMILY(movement_lowerings)      \
-    FAMILY(normalization_lowerings) \
-    FAMILY(random_lowerings)        \
-    FAMILY(recurrent_lowerings)     \
-    FAMILY(quantized_lowerings)     \
-    FAMILY(reduction_lowerings)     \
-    FAMILY(resize_lowerings)        \
-    FAMILY(rotary_lowerings)        \
-    FAMILY(signal_lowerings)        \
-    FAMILY(unary_lowerings)         \
     /* The list is in alphabetical order. */
 
 #define DECLARE_LOWERING_FAMILY(name) extern const LoweringFamily name;
