@@ -26,20 +26,25 @@ void gather_blocks(void *to, const void *from, const int64_t *positions, int64_t
         pick_sized(to, from, positions, count, size);
 }
 
-// A copy of the indices, checked and counted from the front. They are tuples for `width` axes from `axis` on.
-static Error *read_indices(const OpCall *call, int axis, int width, int64_t **out_indices) {
-    const Shape *data = &call->inputs[0]->shape;
-    const int64_t *given = op_read_as(call, 1, RABBET_INT64);
-    int64_t count = tensor_count(call->inputs[1]);
-    int64_t *indices = arena_buffer(call->scratch, count * sizeof(int64_t));
-    for (int member = 0; member < width; member++) {
-        int64_t size = data->dims[axis + member];
-        for (int64_t i = member; i < count; i += width) {
-            TRY(gather_check_index(given[i], data, axis + member));
-            indices[i] = given[i] < 0 ? given[i] + size : given[i];
-        }
-    }
-    *out_indices = indices;
+__attribute__((cold, noinline)) static Error *index_error(int64_t index, const Shape *data, int axis) {
+    return error_invalid("the index %" PRId64 " is out of range for axis %d of %s", index, axis,
+                         shape_text(data).text);
+}
+
+static inline Error *read_index(const Tensor *indices, int64_t at, const Shape *data, int axis,
+                                int64_t *out_index) {
+    int64_t index = indices->dtype == RABBET_INT64 ? ((const int64_t *)indices->data)[at]
+                                                   : ((const int32_t *)indices->data)[at];
+    int64_t size = data->dims[axis];
+    *out_index = index < 0 ? index + size : index;
+    return index >= -size && index < size ? NULL : index_error(index, data, axis);
+}
+
+Error *gather_read_indices(const Tensor *indices, const Shape *data, int axis, int64_t *out_indices) {
+    const Tensor given = *indices; // a copy, which no store can change
+    int64_t count = tensor_count(indices);
+    for (int64_t i = 0; i < count; i++)
+        TRY(read_index(&given, i, data, axis, &out_indices[i]));
     return NULL;
 }
 
@@ -73,9 +78,9 @@ static Error *infer_gather(const OpCall *call) {
 static Error *run_gather(const OpCall *call) {
     const Tensor *data = call->inputs[0];
     int axis = 0;
-    int64_t *indices = NULL;
+    int64_t *indices = arena_buffer(call->scratch, tensor_count(call->inputs[1]) * sizeof(int64_t));
     TRY(op_axis(call, "axis", data->shape.rank, &axis));
-    TRY(read_indices(call, axis, 1, &indices));
+    TRY(gather_read_indices(call->inputs[1], &call->inputs[0]->shape, axis, indices));
     int64_t count = tensor_count(call->inputs[1]);
     size_t block = block_bytes(data, axis + 1);
     uint8_t *to = call->outputs[0]->data;
@@ -111,14 +116,12 @@ static Error *infer_gather_elements(const OpCall *call) {
     return gather_check_elements(call);
 }
 
-Error *gather_locate_elements(const OpCall *call, Blocks *out_blocks) {
+static Error *locate_elements(const OpCall *call, int64_t *row) {
     const Tensor *data = call->inputs[0];
     const Shape *indices = &call->inputs[1]->shape;
     int axis = 0;
-    int64_t *row = NULL;
     TRY(op_axis(call, "axis", data->shape.rank, &axis));
-    TRY(read_indices(call, axis, 1, &row));
-    *out_blocks = (Blocks){row, shape_count(indices), 1};
+    TRY(gather_read_indices(call->inputs[1], &data->shape, axis, row));
     int64_t strides[MAX_RANK];
     shape_strides(&data->shape, strides);
     int64_t pitch = strides[axis];
@@ -130,19 +133,6 @@ Error *gather_locate_elements(const OpCall *call, Blocks *out_blocks) {
         row += walk.length;
     }
     return NULL;
-}
-
-static Error *run_located(const OpCall *call, Error *(*locate)(const OpCall *, Blocks *)) {
-    const Tensor *data = call->inputs[0];
-    Blocks blocks;
-    TRY(locate(call, &blocks));
-    gather_blocks(call->outputs[0]->data, data->data, blocks.positions, blocks.count,
-                  dtype_bytes(data->dtype, blocks.length));
-    return NULL;
-}
-
-static Error *run_gather_elements(const OpCall *call) {
-    return run_located(call, gather_locate_elements);
 }
 
 Error *gather_tuples_shape(const OpCall *call, Shape *out_shape) {
@@ -178,37 +168,66 @@ static Error *infer_gather_nd(const OpCall *call) {
     return gather_tuples_shape(call, &call->outputs[0]->shape);
 }
 
-Error *gather_locate_tuples(const OpCall *call, Blocks *out_blocks) {
-    const Tensor *data = call->inputs[0];
-    const Shape *tuples = &call->inputs[1]->shape;
+static Error *locate_tuples(const OpCall *call, const Blocks *blocks) {
+    const Shape *data = &call->inputs[0]->shape;
+    const Tensor tuples = *call->inputs[1];
     int batch_rank = (int)node_int(call->node, "batch_dims");
-    int width = (int)shape_dim(tuples, -1);
-    int64_t *indices = NULL;
-    TRY(read_indices(call, batch_rank, width, &indices));
-    int64_t count = shape_product(tuples, 0, tuples->rank - 1);
-    int64_t per_batch = shape_product(tuples, batch_rank, tuples->rank - 1);
-    int64_t *positions = arena_buffer(call->scratch, count * sizeof(int64_t));
-    for (int64_t i = 0; i < count; i++) {
-        positions[i] = i / per_batch;
-        for (int member = 0; member < width; member++)
-            positions[i] = positions[i] * data->shape.dims[batch_rank + member] + indices[i * width + member];
+    int width = (int)shape_dim(&tuples.shape, -1);
+    int64_t per_batch = shape_product(&tuples.shape, batch_rank, tuples.shape.rank - 1);
+    for (int64_t i = 0; i < blocks->count; i++) {
+        int64_t position = batch_rank > 0 ? i / per_batch : 0;
+        for (int member = 0; member < width; member++) {
+            int64_t index = 0;
+            TRY(read_index(&tuples, i * width + member, data, batch_rank + member, &index));
+            position = position * data->dims[batch_rank + member] + index;
+        }
+        blocks->positions[i] = position;
     }
-    *out_blocks =
-        (Blocks){positions, count, shape_product(&data->shape, batch_rank + width, data->shape.rank)};
     return NULL;
 }
 
-static Error *run_gather_nd(const OpCall *call) {
-    return run_located(call, gather_locate_tuples);
+// ---- Either kind of index ----
+
+static bool has_tuples(const Node *node) {
+    return node_is(node, "GatherND") || node_is(node, "ScatterND");
+}
+
+Blocks gather_count_blocks(const OpCall *call) {
+    const Shape *data = &call->inputs[0]->shape;
+    const Shape *indices = &call->inputs[1]->shape;
+    if (!has_tuples(call->node))
+        return (Blocks){NULL, shape_count(indices), 1};
+    int named_axes = (int)(node_int(call->node, "batch_dims") + shape_dim(indices, -1));
+    return (Blocks){NULL, shape_product(indices, 0, indices->rank - 1),
+                    shape_product(data, named_axes, data->rank)};
+}
+
+Error *gather_locate(const OpCall *call, const Blocks *blocks) {
+    return has_tuples(call->node) ? locate_tuples(call, blocks) : locate_elements(call, blocks->positions);
+}
+
+Error *gather_find_blocks(const OpCall *call, Blocks *out_blocks) {
+    *out_blocks = gather_count_blocks(call);
+    out_blocks->positions = arena_buffer(call->scratch, out_blocks->count * sizeof(int64_t));
+    return gather_locate(call, out_blocks);
+}
+
+static Error *run_located(const OpCall *call) {
+    const Tensor *data = call->inputs[0];
+    Blocks blocks;
+    TRY(gather_find_blocks(call, &blocks));
+    gather_blocks(call->outputs[0]->data, data->data, blocks.positions, blocks.count,
+                  dtype_bytes(data->dtype, blocks.length));
+    return NULL;
 }
 
 static const Op ops[] = {
     {"Gather", 2, 2, .attributes = RULES(INT_RULE("axis", 0)), .traits = OP_MOVES_DATA, MOVES_ANY_DTYPE,
      .infer = infer_gather, .run = run_gather},
     {"GatherElements", 2, 2, .attributes = RULES(INT_RULE("axis", 0)), .traits = OP_MOVES_DATA,
-     MOVES_ANY_DTYPE, .infer = infer_gather_elements, .run = run_gather_elements},
+     MOVES_ANY_DTYPE, .infer = infer_gather_elements, .run = run_located},
     {"GatherND", 2, 2, .attributes = RULES(INT_RULE("batch_dims", 0)), .traits = OP_MOVES_DATA,
-     MOVES_ANY_DTYPE, .infer = infer_gather_nd, .run = run_gather_nd},
+     MOVES_ANY_DTYPE, .infer = infer_gather_nd, .run = run_located},
 };
 
 const OpFamily gather_ops = {ops, COUNT_OF(ops)};

@@ -1,30 +1,28 @@
 // Indices that come as data: what the gathers share with the scatters, and with back ends.
 #pragma once
 
-#include <inttypes.h>
-
 #include "ops/op.h"
 
-// A negative index counts from the end.
-static inline Error *gather_check_index(int64_t index, const Shape *data, int axis) {
-    REQUIRE(index >= -data->dims[axis] && index < data->dims[axis],
-            "the index %" PRId64 " is out of range for axis %d of %s", index, axis, shape_text(data).text);
-    return NULL;
-}
+// Checks int32 or int64 indices along an axis, and counts them from the front.
+Error *gather_read_indices(const Tensor *indices, const Shape *data, int axis, int64_t *out_indices);
 
 // Positions count blocks of `size` bytes.
 void gather_blocks(void *to, const void *from, const int64_t *positions, int64_t count, size_t size);
 
 // The parts of a call's first input that its second names.
 typedef struct Blocks {
-    const int64_t *positions; // checked, and counted in blocks
+    int64_t *positions; // checked, and counted in blocks
     int64_t count;
     int64_t length; // of each, in elements
 } Blocks;
 
-// For indices as GatherElements has them: the shape rule's checks, and the kernel's.
+// For the shape rules: the checks of GatherElements' indices, and the shape of what GatherND's name.
 Error *gather_check_elements(const OpCall *call);
-Error *gather_locate_elements(const OpCall *call, Blocks *out_blocks);
-// The same for GatherND's. The shape is that of what they name.
 Error *gather_tuples_shape(const OpCall *call, Shape *out_shape);
-Error *gather_locate_tuples(const OpCall *call, Blocks *out_blocks);
+
+// These serve both of those ops, and their scatters. The first needs only shapes, and gives no positions.
+Blocks gather_count_blocks(const OpCall *call);
+// Fills in the positions, for which the caller has found room.
+Error *gather_locate(const OpCall *call, const Blocks *blocks);
+// Both at once, in the call's scratch.
+Error *gather_find_blocks(const OpCall *call, Blocks *out_blocks);

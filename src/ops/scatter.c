@@ -1,10 +1,12 @@
 // Ops that write elements at indices. Updates are applied in order, so the last to name a place wins.
+#include <inttypes.h>
 #include <math.h>
 
 #include "graph/convert.h"
 #include "ops/families.h"
 #include "ops/gather.h"
 #include "ops/lines.h"
+#include "ops/one_hot.h"
 #include "ops/walk.h"
 
 enum { SCATTER_DATA, SCATTER_INDICES, SCATTER_UPDATES };
@@ -72,7 +74,7 @@ static Error *run_scatter(const OpCall *call) {
     int how = REPLACE;
     Blocks blocks;
     TRY(op_choice(call, "reduction", combination_names, &how));
-    TRY((node_is(call->node, "ScatterND") ? gather_locate_tuples : gather_locate_elements)(call, &blocks));
+    TRY(gather_find_blocks(call, &blocks));
     memcpy(output->data, call->inputs[SCATTER_DATA]->data, tensor_bytes(output));
     size_t size = dtype_bytes(output->dtype, blocks.length);
     if (how != REPLACE)
@@ -149,8 +151,6 @@ static Error *run_tensor_scatter(const OpCall *call) {
 
 // ---- OneHot ----
 
-enum { HOT_INDICES, HOT_DEPTH, HOT_VALUES };
-
 static Error *infer_one_hot(const OpCall *call) {
     const Shape *indices = &call->inputs[HOT_INDICES]->shape;
     const Tensor *depth = call->inputs[HOT_DEPTH];
@@ -174,24 +174,35 @@ static Error *infer_one_hot(const OpCall *call) {
     return NULL;
 }
 
-// An index out of range leaves its line all off.
-static Error *run_one_hot(const OpCall *call) {
-    const Tensor *output = call->outputs[0];
-    const uint8_t *off = call->inputs[HOT_VALUES]->data;
-    const int64_t *indices = op_read_as(call, HOT_INDICES, RABBET_INT64);
-    size_t size = dtype_size(output->dtype);
-    Lines lines;
-    TRY(find_lines(&output->shape, node_int(call->node, "axis"), &lines));
-    fill_elements(output->data, off, size, tensor_count(output));
-    for (int64_t outer = 0; outer < lines.outer; outer++) {
-        uint8_t *plane = (uint8_t *)output->data + outer * lines.length * lines.inner * size;
+static inline void switch_on(uint8_t *plane, Lines lines, const int64_t *indices, const void *on,
+                             size_t size) {
+    for (int64_t outer = 0; outer < lines.outer; outer++, plane += lines.length * lines.inner * size) {
         for (int64_t inner = 0; inner < lines.inner; inner++) {
             int64_t index = *indices++;
             index += index < 0 ? lines.length : 0;
             if (index >= 0 && index < lines.length)
-                memcpy(plane + (index * lines.inner + inner) * size, off + size, size);
+                memcpy(plane + (index * lines.inner + inner) * size, on, size);
         }
     }
+}
+
+void one_hot_fill(void *output, Lines lines, const int64_t *indices, const void *values, size_t size) {
+    static const uint64_t zero = 0;
+    const void *on = (const uint8_t *)values + size;
+    fill_elements(output, memcmp(values, &zero, size) == 0 ? NULL : values, size,
+                  lines.outer * lines.length * lines.inner);
+    if (size == sizeof(float))
+        switch_on(output, lines, indices, on, sizeof(float));
+    else
+        switch_on(output, lines, indices, on, size);
+}
+
+static Error *run_one_hot(const OpCall *call) {
+    const Tensor *output = call->outputs[0];
+    Lines lines;
+    TRY(find_lines(&output->shape, node_int(call->node, "axis"), &lines));
+    one_hot_fill(output->data, lines, op_read_as(call, HOT_INDICES, RABBET_INT64),
+                 call->inputs[HOT_VALUES]->data, dtype_size(output->dtype));
     return NULL;
 }
 

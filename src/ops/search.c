@@ -1,4 +1,6 @@
 // Ops that find elements by their values: the largest, the distinct, and those that are not zero.
+#include <inttypes.h>
+
 #include "ops/families.h"
 #include "ops/gather.h"
 #include "ops/lines.h"

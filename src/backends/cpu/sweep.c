@@ -8,7 +8,7 @@ enum {
     // Weights that the first cache holds are read as fast as they can be multiplied.
     AHEAD_LEAST_FLOATS = 8 << 10,
     // Threads that meet after every step lose a few thousand cycles there, and cannot look ahead.
-    SHARE_LEAST_FLOATS = 128 << 10,
+    SHARE_LEAST_FLOATS = 192 << 10,
     // With so many sequences to itself, a thread no longer waits for the weights.
     BUSY_SEQUENCES = 4,
     GATE_CYCLES = 30,

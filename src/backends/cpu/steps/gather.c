@@ -9,8 +9,7 @@ typedef struct GatherJob {
     const char *table;
     Shape shape; // of the table
     int axis;
-    const void *indices;
-    bool has_wide_indices;
+    Tensor indices;
     int64_t *positions; // the indices, checked and counted from the front
     char *output;
     int64_t outer;
@@ -45,18 +44,15 @@ static void run_task(void *context, int64_t task, int worker) {
     Range blocks = split_range(job->outer * job->count, 1, job->tasks, task);
     if (job->block_bytes == sizeof(float))
         pick_blocks(job, blocks, sizeof(float));
+    else if (job->block_bytes == sizeof(int64_t))
+        pick_blocks(job, blocks, sizeof(int64_t));
     else
         pick_blocks(job, blocks, job->block_bytes);
 }
 
 static Error *run(void *context, Pool *pool) {
     const GatherJob *job = context;
-    for (int64_t i = 0; i < job->count; i++) {
-        int64_t index =
-            job->has_wide_indices ? ((const int64_t *)job->indices)[i] : ((const int32_t *)job->indices)[i];
-        TRY(gather_check_index(index, &job->shape, job->axis));
-        job->positions[i] = index < 0 ? index + job->shape.dims[job->axis] : index;
-    }
+    TRY(gather_read_indices(&job->indices, &job->shape, job->axis, job->positions));
     pool_run(pool, job->tasks, run_task, context);
     return NULL;
 }
@@ -93,7 +89,7 @@ static void plan(Planner *planner, const void *compiled) {
     GatherJob *job = ARENA_NEW(planner->arena, GatherJob);
     job->shape = table->shape;
     job->axis = axis;
-    job->has_wide_indices = indices->dtype == RABBET_INT64;
+    job->indices = *indices;
     job->outer = shape_product(&table->shape, 0, axis);
     job->count = tensor_count(indices);
     job->block_bytes =
@@ -101,7 +97,7 @@ static void plan(Planner *planner, const void *compiled) {
     int64_t blocks = job->outer * job->count;
     job->tasks = split_tasks((double)blocks * (4 + (double)job->block_bytes / 8), blocks, planner->threads);
     plan_read_unaligned(planner, &job->table, node->inputs[0]);
-    plan_read(planner, &job->indices, node->inputs[1]);
+    plan_read(planner, &job->indices.data, node->inputs[1]);
     plan_write(planner, &job->output, node->outputs[0]);
     plan_scratch(planner, &job->positions, job->count * sizeof(int64_t));
     plan_call(planner, "gather", run, job);

@@ -20,7 +20,10 @@
     KIND(reduce_step)       \
     KIND(resize_step)       \
     KIND(gather_step)       \
+    KIND(indexed_step)      \
+    KIND(one_hot_step)      \
     KIND(elementwise_step)  \
+    KIND(cast_step)         \
     KIND(pad_step)          \
     KIND(movement_step)     \
     KIND(weights_step)      \
