@@ -88,6 +88,11 @@ static bool is_row_of_scores(const rabbet_tensor *tensor, ElementType type) {
 
 void summary_print(const char *name, const rabbet_tensor *tensor) {
     printf("%s: %s\n", text_printable(name), tensor_describe(tensor));
+    for (int64_t i = 0; i < rabbet_list_length(tensor) && i < MAX_SHOWN_IN_FULL; i++) {
+        rabbet_tensor *item = item_of_list(tensor, i);
+        summary_print(list_item_name(name, i), item);
+        rabbet_tensor_free(item);
+    }
     ElementType type = element_type(rabbet_tensor_dtype(tensor));
     if (type.kind == KIND_NONE || tensor_count(tensor) == 0)
         return;

@@ -53,6 +53,11 @@ int64_t tensor_count(const rabbet_tensor *tensor) {
 }
 
 const char *tensor_describe(const rabbet_tensor *tensor) {
+    int64_t length = rabbet_list_length(tensor);
+    if (length == RABBET_ABSENT)
+        return "an optional without a value";
+    if (rabbet_tensor_dtype(tensor) == RABBET_LIST)
+        return text_format("a list of %s", text_counted(length, "tensor"));
     Texts dims = {0};
     for (int axis = 0; axis < rabbet_tensor_rank(tensor); axis++)
         texts_add(&dims, text_format("%" PRId64, rabbet_tensor_dims(tensor)[axis]));
@@ -71,4 +76,14 @@ rabbet_tensor *tensor_cast(rabbet_tensor *tensor, rabbet_dtype dtype) {
     rabbet_tensor *copy = tensor_copy_as(tensor, dtype);
     rabbet_tensor_free(tensor);
     return copy;
+}
+
+rabbet_tensor *item_of_list(const rabbet_tensor *list, int64_t index) {
+    rabbet_tensor *item = NULL;
+    check(rabbet_list_item(list, index, &item));
+    return item;
+}
+
+const char *list_item_name(const char *list_name, int64_t index) {
+    return text_format("%s.%" PRId64, list_name, index);
 }

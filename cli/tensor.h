@@ -34,3 +34,8 @@ const char *tensor_describe(const rabbet_tensor *tensor);
 rabbet_tensor *tensor_copy_as(const rabbet_tensor *tensor, rabbet_dtype dtype);
 // Consumes the tensor.
 rabbet_tensor *tensor_cast(rabbet_tensor *tensor, rabbet_dtype dtype);
+
+// The caller frees it.
+rabbet_tensor *item_of_list(const rabbet_tensor *list, int64_t index);
+// "boxes.2", as an item is called in files and in summaries.
+const char *list_item_name(const char *list_name, int64_t index);

@@ -117,6 +117,21 @@ RABBET_API const int64_t *rabbet_tensor_dims(const rabbet_tensor *tensor);
 RABBET_API size_t rabbet_tensor_bytes(const rabbet_tensor *tensor);
 RABBET_API void *rabbet_tensor_data(const rabbet_tensor *tensor);
 
+// ---- Lists: sequences and optionals, as tensors of the type RABBET_LIST ----
+//
+// An optional that has a value is given and returned as that value: a plain tensor, or a list. One that has
+// none is a list of the length RABBET_ABSENT, and so is an optional input that was never set.
+
+enum { RABBET_ABSENT = -1 };
+
+// Copies the items, which have one type and any shapes. The length may be RABBET_ABSENT.
+RABBET_API rabbet_error *rabbet_list_create(const rabbet_tensor *const *items, int64_t length,
+                                            rabbet_tensor **out_list);
+// 0 for a tensor that is no list.
+RABBET_API int64_t rabbet_list_length(const rabbet_tensor *list);
+// A tensor over the list's memory, for the caller to free. Its elements last as long as the list's.
+RABBET_API rabbet_error *rabbet_list_item(const rabbet_tensor *list, int64_t index, rabbet_tensor **out_item);
+
 // ---- Thread pools ----
 
 // `threads` counts the caller; 0 means as many as the process may use. They start at the first need.

@@ -15,6 +15,8 @@ typedef struct Census {
     const Model *model;
     StringVector ops; // in order of appearance
     Map counts;
+    VECTOR(const Graph *) callees; // each function is counted once, however often it is called
+    Map is_called;
 } Census;
 
 static void count_op(Census *census, const Node *node) {
@@ -34,7 +36,13 @@ static void count_unsupported(Census *census, const Graph *graph) {
     FOR_EACH_NODE (node, graph) {
         if (!is_needed[node->index])
             continue;
-        if (!census->model->format->supports(census->model, node))
+        const Format *format = census->model->format;
+        const Graph *callee = format->callee ? format->callee(census->model, node) : NULL;
+        if (callee && !map_get(&census->is_called, callee->name)) {
+            map_put(census->scratch, &census->is_called, callee->name, census);
+            VECTOR_PUSH(census->scratch, &census->callees, callee);
+        }
+        if (!callee && !format->supports(census->model, node))
             count_op(census, node);
         for (int i = 0; i < node->regions.count; i++)
             count_unsupported(census, node->regions.items[i]);
@@ -44,6 +52,8 @@ static void count_unsupported(Census *census, const Graph *graph) {
 static Error *check_support(const Model *model, Arena *scratch) {
     Census census = {scratch, model};
     count_unsupported(&census, model->graph);
+    for (int i = 0; i < census.callees.count; i++)
+        count_unsupported(&census, census.callees.items[i]);
     if (census.ops.count == 0)
         return NULL;
     for (int i = 0; i < census.ops.count; i++) {

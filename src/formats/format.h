@@ -35,6 +35,8 @@ struct Format {
     Error *(*read)(Model *model, const ModelFile *file);
     // Whether there is a lowering for the node's op. Its regions are not looked at.
     bool (*supports)(const Model *model, const Node *node);
+    // The body of the model's own function that the node calls, or NULL. The member may be NULL too.
+    const Graph *(*callee)(const Model *model, const Node *node);
     // Builds the core graph, with the same inputs and outputs, in the empty graph `core`, which may borrow
     // from the model. The model does not change, so many threads may lower it at once.
     Error *(*lower)(const Model *model, Graph *core);

@@ -3,6 +3,18 @@
 #include "base/file.h"
 #include "graph/convert.h"
 
+int item_rank_either(int a, int b) {
+    if (a == RANK_OF_NO_ITEMS || b == RANK_OF_NO_ITEMS)
+        return MAX(a, b);
+    return a == b ? a : RANK_UNKNOWN;
+}
+
+Tensor tensor_either(const Tensor *a, const Tensor *b) {
+    Tensor either = tensor_like(tensor_is_optional(b) ? b : a, shape_either(&a->shape, &b->shape));
+    either.item_rank = item_rank_either(a->item_rank, b->item_rank);
+    return either;
+}
+
 static void read_element(const Tensor *tensor, int64_t index, DType dtype, void *out_element) {
     int bits = dtype_bits(tensor->dtype);
     uint64_t element = 0;

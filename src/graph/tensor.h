@@ -12,6 +12,11 @@ enum {
     SMALL_TENSOR_ELEMENTS = 64
 };
 
+typedef enum ListKind { LIST_SEQUENCE, LIST_OPTIONAL_SEQUENCE, LIST_OPTIONAL_TENSOR } ListKind;
+
+// The item rank of a list that is certain to be empty.
+enum { RANK_OF_NO_ITEMS = RANK_UNKNOWN - 1 };
+
 typedef struct Tensor {
     DType dtype;
     DType item_dtype; // of the tensors in a list
@@ -19,6 +24,8 @@ typedef struct Tensor {
     void *data;         // NULL unless every element is known; never NULL just for being empty
     const Dim *partial; // at compile time, the elements of a small integer tensor of which some are open
     bool is_mapped;     // `data` lies in a mapped file
+    ListKind list_kind;
+    int item_rank; // that all of a list's tensors have, as far as it is known
 } Tensor;
 
 // Every value's tensor, by the value's index, for one plan.
@@ -43,7 +50,28 @@ static inline bool tensor_can_be_partial(const Tensor *tensor) {
 
 // The same type, with another shape and no contents.
 static inline Tensor tensor_like(const Tensor *tensor, Shape shape) {
-    return (Tensor){.dtype = tensor->dtype, .item_dtype = tensor->item_dtype, .shape = shape};
+    return (Tensor){.dtype = tensor->dtype,
+                    .item_dtype = tensor->item_dtype,
+                    .shape = shape,
+                    .list_kind = tensor->list_kind,
+                    .item_rank = tensor->item_rank};
+}
+
+// What is true of a tensor that is one or the other. They have one type.
+Tensor tensor_either(const Tensor *a, const Tensor *b);
+int item_rank_either(int a, int b);
+
+// An optional sequence is both a sequence and an optional.
+static inline bool tensor_is_sequence(const Tensor *tensor) {
+    return tensor->dtype == RABBET_LIST && tensor->list_kind != LIST_OPTIONAL_TENSOR;
+}
+
+static inline bool tensor_is_optional(const Tensor *tensor) {
+    return tensor->dtype == RABBET_LIST && tensor->list_kind != LIST_SEQUENCE;
+}
+
+static inline bool tensor_is_optional_tensor(const Tensor *tensor) {
+    return tensor->dtype == RABBET_LIST && tensor->list_kind == LIST_OPTIONAL_TENSOR;
 }
 
 // One element, converted. These are for parameters, not for loops; the data may be unaligned.

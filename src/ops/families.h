@@ -32,6 +32,7 @@
     FAMILY(scatter_ops)          \
     FAMILY(search_ops)           \
     FAMILY(select_ops)           \
+    FAMILY(sequence_ops)         \
     FAMILY(slice_ops)            \
     FAMILY(softmax_ops)          \
     FAMILY(suppression_ops)      \

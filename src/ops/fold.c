@@ -106,12 +106,6 @@ static bool outputs_fit(const OpCall *call, size_t max_bytes) {
     return bytes <= max_bytes;
 }
 
-static Value *constant_like(Graph *graph, const Tensor *tensor) {
-    Value *constant = constant_create(graph, tensor->dtype, tensor->shape);
-    constant->tensor.item_dtype = tensor->item_dtype;
-    return constant;
-}
-
 static bool fold_by_kernel(Node *node, size_t max_bytes, Arena *scratch, Value **out_constants) {
     OpCall call = op_call_on_values(node, scratch);
     bool sizes_itself = op_has(node->op, OP_DATA_DEPENDENT);
@@ -124,7 +118,8 @@ static bool fold_by_kernel(Node *node, size_t max_bytes, Arena *scratch, Value *
     Tensor **results = ARENA_ARRAY(scratch, Tensor *, node->output_count);
     for (int port = 0; port < node->output_count; port++) {
         if (!sizes_itself)
-            out_constants[port] = constant_like(node->graph, call.outputs[port]);
+            out_constants[port] =
+                constant_create(node->graph, call.outputs[port]->dtype, call.outputs[port]->shape);
         results[port] = sizes_itself ? arena_copy(scratch, call.outputs[port], sizeof(Tensor))
                                      : &out_constants[port]->tensor;
     }
@@ -135,7 +130,7 @@ static bool fold_by_kernel(Node *node, size_t max_bytes, Arena *scratch, Value *
     bool has_results = !error && outputs_fit(&call, max_bytes);
     error_free(error);
     for (int port = 0; port < node->output_count && has_results && sizes_itself; port++) {
-        out_constants[port] = constant_like(node->graph, results[port]);
+        out_constants[port] = constant_create(node->graph, results[port]->dtype, results[port]->shape);
         memcpy(out_constants[port]->tensor.data, results[port]->data, tensor_bytes(results[port]));
     }
     return has_results;

@@ -42,6 +42,8 @@ typedef enum OpTrait {
     OP_RANDOM = 1 << 7,
     // Folding it would expand quantized weights.
     OP_NEVER_FOLDED = 1 << 8,
+    // Where its first input is a sequence, op_allocate_output may give it that input's memory.
+    OP_EDITS_LIST = 1 << 15,
 } OpTrait;
 
 typedef enum Presence { HAS_DEFAULT, OPTIONAL, REQUIRED } Presence;

@@ -1,5 +1,6 @@
 #include "graph/constant.h"
 #include "graph/verify.h"
+#include "ops/control_flow.h"
 #include "passes/inference.h"
 #include "passes/pass.h"
 
@@ -78,21 +79,32 @@ static void apply_rule(Optimizer *optimizer, Rule rule, Node *node) {
     }
 }
 
+static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph, bool began_stale);
+
 // What was learned since a node was built may show it to be invalid. In a region that is left to run time,
-// since the region may be a branch that is never taken.
+// since the region may never run.
+static Error *apply_to_regions(Optimizer *optimizer, const Pass *pass, const Node *node, bool began_stale) {
+    inform_regions(node);
+    for (int i = 0; i < node->regions.count; i++) {
+        Graph *region = node->regions.items[i];
+        Error *error = apply_pass(optimizer, pass, region, began_stale);
+        if (!error)
+            continue;
+        if (!error_blames_the_model(error))
+            return error;
+        region_make_failing(region, region, node->sources.count > 0 ? node->sources.items[0] : NULL, error);
+        note_change(optimizer, true);
+    }
+    return NULL;
+}
+
 static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph, bool began_stale) {
     FOR_EACH_NODE (node, graph) {
-        // Shapes pass into regions without counting as a change.
-        optimizer->has_stale_shapes |= node->regions.count > 0;
-        for (int i = 0; i < node->regions.count; i++)
-            TRY(apply_pass(optimizer, pass, node->regions.items[i], began_stale));
-        Error *error =
-            began_stale || optimizer->has_stale_shapes ? infer_again(&optimizer->inference, node) : NULL;
-        if (error && graph == graph->root)
-            return node_error(node, error);
-        if (!error && pass->rule)
+        TRY(apply_to_regions(optimizer, pass, node, began_stale));
+        if (began_stale || optimizer->has_stale_shapes)
+            TRY(node_error(node, infer_again(&optimizer->inference, node)));
+        if (pass->rule)
             apply_rule(optimizer, pass->rule, node);
-        error_free(error);
     }
     if (pass->graph_rule)
         note_change(optimizer, pass->graph_rule(graph, optimizer->options));

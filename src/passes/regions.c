@@ -8,6 +8,17 @@ static Value **captures_of(const Graph *region, int capture_count) {
     return region->inputs.items + region->inputs.count - capture_count;
 }
 
+void inform_regions(const Node *node) {
+    for (int capture = 0; capture < node->capture_count; capture++) {
+        const Tensor *outer = &node->inputs[node->input_count - node->capture_count + capture]->tensor;
+        for (int i = 0; i < node->regions.count; i++) {
+            Tensor *inner = &captures_of(node->regions.items[i], node->capture_count)[capture]->tensor;
+            *inner = tensor_like(outer, outer->shape);
+            inner->partial = outer->partial;
+        }
+    }
+}
+
 // Whether a region still needs the capture afterwards.
 static bool share_capture(const Node *node, int capture) {
     const Value *outer = node->inputs[node->input_count - node->capture_count + capture];
@@ -17,8 +28,6 @@ static bool share_capture(const Node *node, int capture) {
         Value *inner = captures_of(region, node->capture_count)[capture];
         if (value_is_constant(outer) && inner->uses)
             value_replace(inner, constant_view(region, outer, *value_shape(outer)));
-        else if (value_rank(outer) != RANK_UNKNOWN)
-            inner->tensor.shape = *value_shape(outer);
         is_needed |= inner->uses != NULL;
     }
     return is_needed;
@@ -70,6 +79,8 @@ static bool inline_branch(Node *node, Arena *scratch) {
         tensor_count(&node->inputs[0]->tensor) != 1)
         return false;
     const Graph *branch = node->regions.items[tensor_int(&node->inputs[0]->tensor, 0) ? IF_THEN : IF_ELSE];
+    if (region_fails(branch))
+        return false;
     Value **copies = ARENA_ARRAY(scratch, Value *, branch->value_count);
     for (int i = 0; i < branch->inputs.count; i++)
         copies[branch->inputs.items[i]->index] = node->inputs[node->input_count - branch->inputs.count + i];

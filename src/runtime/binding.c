@@ -1,6 +1,7 @@
 // Binds the caller's tensors to a session's inputs and outputs.
 #include "base/text.h"
 #include "runtime/execute.h"
+#include "runtime/lists.h"
 
 typedef struct WrongName {
     Session *session;
@@ -23,7 +24,7 @@ static Error *explain_wrong_name(void *context) {
 
 static Error *borrow(Session *session, const Tensor *expected, const rabbet_tensor *tensor,
                      Datum *out_datum) {
-    TRY(check_fit(expected, &tensor->datum.tensor));
+    TRY((expected->dtype == RABBET_LIST ? list_check_input : check_fit)(expected, &tensor->datum.tensor));
     *out_datum = (Datum){tensor->datum.tensor, tensor->device_type ? NULL : session_host(session)};
     for (int i = HOST + 1; i < MAX_DEVICES && !out_datum->device; i++) {
         if (session->devices[i].table && session->devices[i].table->device_type == tensor->device_type)
@@ -58,6 +59,8 @@ Error *session_set_output(Session *session, const char *name, const rabbet_tenso
         const GraphOutput *output = &graph->outputs.items[i];
         if (!text_equal(output->name, name))
             continue;
+        REQUIRE(!tensor || output->value->tensor.dtype != RABBET_LIST,
+                "output '%s' is a list, so it cannot go to the caller's memory", name);
         Datum destination = {0};
         if (tensor)
             TRY(error_context(borrow(session, &output->value->tensor, tensor, &destination), "output '%s'",

@@ -30,30 +30,46 @@ static Error *pass(Frame *body, int index, Datum datum) {
     return error_context(check_fit(&input->tensor, &datum.tensor), "input '%s' of the body", input->name);
 }
 
-// Passes a number in whatever shape of one element the body declares.
 static Error *pass_scalar(Frame *body, int index, const void *number) {
-    const Tensor *declared = &body->routine->graph->inputs.items[index]->tensor;
-    Datum datum = {tensor_like(declared, SHAPE_SCALAR)};
-    while (datum.tensor.shape.rank < declared->shape.rank)
-        datum.tensor.shape.dims[datum.tensor.shape.rank++] = 1;
+    Datum datum = {{.dtype = body->routine->graph->inputs.items[index]->tensor.dtype}};
     TRY(datum_allocate(&datum, session_host(body->session)));
     memcpy(datum.tensor.data, number, tensor_bytes(&datum.tensor));
     return pass(body, index, datum);
 }
 
-static Error *run_body(Frame *frame, const Step *step, Frame *body) {
+static Error *pass_captures(Frame *frame, const Step *step, Frame *body) {
     for (int back = step->node->capture_count; back > 0; back--) {
         Datum capture = datum_share(input_of(frame, step, step->inputs.count - back));
         TRY(pass(body, body->routine->graph->inputs.count - back, capture));
     }
-    return frame_run(body);
+    return NULL;
+}
+
+static bool is_read_from_slot(const Value *value, const Node *node, int first_slot) {
+    for (const Use *use = value->uses; use; use = use->next) {
+        if (use->node == node && use->slot >= first_slot)
+            return true;
+    }
+    return false;
+}
+
+// Lets go early of the inputs that nothing needs afterwards, unless they are also in a slot from `end` on.
+// So the body holds the only reference to a list, and can edit it in place.
+static void release_spent_inputs(Frame *frame, const Step *step, int end) {
+    for (int i = 0; i < step->last_uses.count; i++) {
+        const Value *value = step->last_uses.items[i];
+        if (value->producer != step->node && !is_read_from_slot(value, step->node, end))
+            datum_release(&frame->data[value->index]);
+    }
 }
 
 static Error *run_if(Frame *frame, const Step *step) {
     int64_t condition = 0;
     TRY(read_scalar(frame, input_of(frame, step, 0), "condition", &condition));
     Frame *body = &frame->session->frames[step->bodies[condition ? IF_THEN : IF_ELSE]->index];
-    TRY(run_body(frame, step, body));
+    TRY(pass_captures(frame, step, body));
+    release_spent_inputs(frame, step, step->inputs.count);
+    TRY(frame_run(body));
     for (int port = 0; port < step->outputs.count; port++)
         *output_of(frame, step, port) = body->results[port];
     return NULL;
@@ -100,7 +116,8 @@ static Error *run_trip(Frame *frame, const Step *step, int64_t trip, int64_t *go
     TRY(pass_scalar(body, LOOP_CONDITION, &(bool){*goes_on}));
     for (int i = 0; i < carried_count; i++)
         TRY(pass(body, LOOP_FIRST_CARRIED + i, *output_of(frame, step, i)));
-    TRY(run_body(frame, step, body));
+    TRY(pass_captures(frame, step, body));
+    TRY(frame_run(body));
 
     TRY(read_scalar(frame, &body->results[0], "condition", goes_on));
     datum_release(&body->results[0]);
@@ -130,6 +147,7 @@ static Error *run_loop(Frame *frame, const Step *step) {
         else
             TRY(begin_stack(session_host(frame->session), &step->outputs.items[port]->tensor, output));
     }
+    release_spent_inputs(frame, step, step->inputs.count - step->node->capture_count);
     for (int64_t trip = 0; trip < trip_count && goes_on; trip++)
         TRY(error_context(run_trip(frame, step, trip, &goes_on), "trip %" PRId64, trip));
     return NULL;

@@ -124,11 +124,30 @@ typedef struct OpenOutputs {
     const Step *step;
 } OpenOutputs;
 
+// The list that the step edits, if nothing else will read it; otherwise NULL.
+static Buffer *find_editable(const Frame *frame, const Step *step) {
+    const Value *input = node_input(step->node, 0);
+    if (!op_has(step->node->op, OP_EDITS_LIST) || !input || !tensor_is_sequence(&input->tensor))
+        return NULL;
+    Buffer *buffer = frame->data[input->index].buffer;
+    for (int i = 0; i < step->last_uses.count && buffer && buffer->references == 1; i++) {
+        if (step->last_uses.items[i] == input)
+            return buffer;
+    }
+    return NULL;
+}
+
 static void *allocate_output(void *context, int port, size_t bytes) {
     const OpenOutputs *open = context;
     Datum *datum = &open->frame->data[open->step->outputs.items[port]->index];
     datum_release(datum);
-    datum->buffer = buffer_acquire_on_host(datum->device, bytes);
+    Buffer *editable = find_editable(open->frame, open->step);
+    if (editable && bytes <= buffer_capacity(editable)) {
+        buffer_retain(editable);
+        datum->buffer = editable;
+    } else {
+        datum->buffer = buffer_acquire_on_host(datum->device, bytes);
+    }
     return datum->buffer->data;
 }
 

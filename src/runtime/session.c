@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "runtime/execute.h"
+#include "runtime/lists.h"
 
 static void release_program(void *program) {
     program_release(program);
@@ -118,6 +119,7 @@ void session_destroy(Session *session) {
 static Error *deliver(Session *session, int index, Datum *result) {
     Datum *output = &session->outputs[index].datum;
     *output = session->destinations[index];
+    list_unwrap_for_caller(result);
     if (output->device) {
         TRY(check_fit(&result->tensor, &output->tensor));
     } else if (result->device == session_host(session)) {
@@ -139,8 +141,13 @@ static Error *run(void *context) {
     const Graph *graph = frame->routine->graph;
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
-        REQUIRE(session->inputs[i].device, "input '%s' has not been given", input->name);
-        frame->data[input->index] = datum_share(&session->inputs[i]);
+        const Datum *given = &session->inputs[i];
+        REQUIRE(given->device || tensor_is_optional(&input->tensor), "input '%s' has not been given",
+                input->name);
+        if (input->tensor.dtype == RABBET_LIST)
+            TRY(list_from_caller(&input->tensor, given, session_host(session), &frame->data[input->index]));
+        else
+            frame->data[input->index] = datum_share(given);
     }
     TRY(frame_run(frame));
     for (int i = 0; i < graph->outputs.count; i++) {

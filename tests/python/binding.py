@@ -2,6 +2,7 @@
 
 import ctypes as c
 import os
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ import onnx
 
 BUILD = Path(__file__).resolve().parents[2] / os.environ.get("RABBET_BUILD", "build")
 INVALID, UNSUPPORTED, IO_FAILED, OUT_OF_MEMORY, CANCELLED, DEVICE_FAILED, INTERNAL = range(1, 8)
+LIST, ABSENT = 63, -1
 USED_CAPSULE = b"used_dltensor"  # a capsule keeps the pointer to its name
 
 Handle = c.c_void_p
@@ -52,6 +54,9 @@ SIGNATURES = {
     "tensor_dims": (Dims, Handle),
     "tensor_bytes": (c.c_size_t, Handle),
     "tensor_data": (Handle, Handle),
+    "list_create": (RabbetError, Out, c.c_int64, Out),
+    "list_length": (c.c_int64, Handle),
+    "list_item": (RabbetError, Handle, c.c_int64, Out),
     "options_create": (RabbetError, Out),
     "options_free": (None, Handle),
     "options_add_input": (RabbetError, Handle, c.c_char_p, c.c_int),
@@ -117,8 +122,35 @@ def dims_of(shape):
     return len(shape), (c.c_int64 * len(shape))(*shape)
 
 
+def wrap(value):
+    """A tensor for an array, a list of arrays or None, and the memory that it borrows."""
+    if value is None:
+        return create(api.list_create, None, ABSENT), None
+    if isinstance(value, list):
+        items = [wrap(item) for item in value]
+        try:
+            handles = (Handle * len(items))(*(tensor for tensor, _ in items))
+            return create(api.list_create, handles, len(items)), None
+        finally:
+            for tensor, _ in items:
+                api.tensor_free(tensor)
+    proto = onnx.numpy_helper.from_array(np.asarray(value))
+    memory = np.frombuffer(proto.raw_data, np.uint8).copy()
+    return create(api.tensor_wrap, proto.data_type, *dims_of(proto.dims), memory.ctypes.data), memory
+
+
+def read_item(tensor, index):
+    item = create(api.list_item, tensor, index)
+    array = read_tensor(item)
+    api.tensor_free(item)
+    return array
+
+
 def read_tensor(tensor):
     """ONNX's raw layout is Rabbet's, packed types included."""
+    if api.tensor_dtype(tensor) == LIST:
+        length = api.list_length(tensor)
+        return None if length == ABSENT else [read_item(tensor, index) for index in range(length)]
     proto = onnx.TensorProto(
         data_type=api.tensor_dtype(tensor),
         dims=api.tensor_dims(tensor)[: api.tensor_rank(tensor)],
@@ -184,15 +216,11 @@ class Program:
         api.session_free(self.session)
         api.program_free(self.program)
 
-    def set_input(self, name, array):
-        proto = onnx.numpy_helper.from_array(np.asarray(array))
-        memory = np.frombuffer(proto.raw_data, np.uint8).copy()
-        tensor = create(api.tensor_wrap, proto.data_type, *dims_of(proto.dims), memory.ctypes.data)
-        try:
-            api.session_set_input(self.session, name.encode(), tensor)
-            self.borrowed[name] = memory
-        finally:
-            api.tensor_free(tensor)
+    def set_input(self, name, value):
+        tensor, memory = wrap(value)
+        weakref.finalize(tensor, api.tensor_free, tensor.value)
+        api.session_set_input(self.session, name.encode(), tensor)
+        self.borrowed[name] = tensor, memory
 
     def bind_dlpack(self, name, exporter, is_output=False):
         """Binds the memory of anything that has __dlpack__, on the host or on a device."""

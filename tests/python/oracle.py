@@ -47,19 +47,33 @@ def expected_outputs(model, feeds):
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    results = session.run(None, {name: np.asarray(array) for name, array in feeds.items()})
+    given = {name: value for name, value in feeds.items() if value is not None}
+    results = session.run(
+        None, {name: v if isinstance(v, list) else np.asarray(v) for name, v in given.items()}
+    )
     return {output.name: result for output, result in zip(session.get_outputs(), results, strict=True)}
 
 
-def assert_outputs(got, expected, rtol=1e-4, atol=1e-5, context=""):
-    assert list(got) == list(expected), context
-    for name, wanted in expected.items():
-        have, want, where = got[name], np.asarray(wanted), f"{context} output {name}"
+def assert_value(have, want, rtol, atol, where):
+    if have is None or want is None:
+        assert have is want, where
+    elif isinstance(have, list):
+        assert isinstance(want, list), where
+        for have_item, want_item in zip(have, want, strict=True):
+            assert_value(have_item, want_item, rtol, atol, where)
+    else:
+        want = np.asarray(want)
         assert (have.dtype, have.shape) == (want.dtype, want.shape), where
         if want.dtype.kind in "iub":
             np.testing.assert_array_equal(have, want, err_msg=where)
         else:
             np.testing.assert_allclose(have.astype(float), want.astype(float), rtol, atol, err_msg=where)
+
+
+def assert_outputs(got, expected, rtol=1e-4, atol=1e-5, context=""):
+    assert list(got) == list(expected), context
+    for name, want in expected.items():
+        assert_value(got[name], want, rtol, atol, f"{context} output {name}")
 
 
 def check_model(model, feeds, expected=None, rtol=1e-4, atol=1e-5, backends=BACKENDS):

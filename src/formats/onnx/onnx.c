@@ -1,5 +1,6 @@
 #include "formats/onnx/onnx.h"
 
+#include "formats/onnx/lower/functions.h"
 #include "formats/onnx/lower/lower.h"
 #include "formats/onnx/read.h"
 #include "formats/onnx/write.h"
@@ -26,11 +27,18 @@ static const Extension extensions[] = {
     {0},
 };
 
+static Error *read_and_survey(Model *model, const ModelFile *file) {
+    TRY(onnx_read(model, file));
+    functions_survey(model);
+    return NULL;
+}
+
 const Format onnx_format = {
     .name = "onnx",
     .recognizes = recognizes,
-    .read = onnx_read,
+    .read = read_and_survey,
     .supports = onnx_supports,
+    .callee = onnx_callee,
     .lower = onnx_lower,
     .extensions = extensions,
     .write = onnx_write,

@@ -1,6 +1,9 @@
 // Every name in a graph is defined before any is looked up, so the file may list its nodes in any order.
 #include "formats/onnx/read.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "formats/onnx/attributes.h"
 #include "graph/constant.h"
 #include "graph/sort.h"
@@ -196,7 +199,7 @@ static void pass_captures(const Closure *closure, Value **out_inputs) {
 static Error *connect_node(Scope *scope, Node *node) {
     const OnnxNode *proto = node->record;
     REQUIRE(*node->op_name, "it names no op");
-    REQUIRE(*node->domain || onnx_opset(scope->reader->model, "") > 0,
+    REQUIRE(*node->domain || onnx_node_opset(scope->reader->model, node) > 0,
             "the model imports no opset of ONNX's own ops");
     Closure closure = {.outer = scope};
     TRY(read_attributes(&closure, node, proto));
@@ -227,6 +230,85 @@ static Error *read_graph(Scope *scope, const OnnxGraph *proto) {
         graph_add_output(scope->graph, name, value);
     }
     return graph_sort(scope->graph);
+}
+
+// ---- Functions ----
+
+typedef struct FunctionKey {
+    char text[2 * sizeof(uint64_t) + 1];
+} FunctionKey;
+
+// A hash, since a function is looked up where there is no arena to join its names in.
+static FunctionKey function_key(const char *domain, const char *name, const char *overload) {
+    uint64_t hash = hash_bytes(0, domain, strlen(domain) + 1);
+    hash = hash_bytes(hash, name, strlen(name) + 1);
+    FunctionKey key;
+    snprintf(key.text, sizeof key.text, "%" PRIx64, hash_bytes(hash, overload, strlen(overload)));
+    return key;
+}
+
+OnnxFunctionRecord *onnx_function(const Model *model, const Node *node) {
+    const OnnxModelRecord *record = model->record;
+    const OnnxNode *proto = node->record;
+    if (record->functions.count == 0 || !proto)
+        return NULL;
+    OnnxFunctionRecord *function =
+        map_get(&record->functions_by_key, function_key(node->domain, node->op_name, proto->overload).text);
+    return function && node_is(node, function->proto->name) ? function : NULL;
+}
+
+int64_t onnx_node_opset(const Model *model, const Node *node) {
+    const OnnxModelRecord *record = model->record;
+    const Graph *root = node->graph->root;
+    const OnnxFunctionRecord *function = map_get(&record->functions_by_key, root->name);
+    const OnnxOpset *opset =
+        function && function->body == root ? map_get(&function->opsets, node->domain) : NULL;
+    return opset ? opset->version : onnx_opset(model, node->domain);
+}
+
+static const OnnxValueInfo *untyped(Arena *arena, const char *name) {
+    return arena_copy(arena, &(OnnxValueInfo){.name = name}, sizeof(OnnxValueInfo));
+}
+
+static const OnnxGraph *function_as_graph(Arena *arena, const OnnxFunction *function, const char *key) {
+    OnnxGraph *graph = ARENA_NEW(arena, OnnxGraph);
+    graph->name = key;
+    for (int i = 0; i < function->input.count; i++)
+        VECTOR_PUSH(arena, &graph->input, untyped(arena, function->input.items[i]));
+    for (int i = 0; i < function->output.count; i++)
+        VECTOR_PUSH(arena, &graph->output, untyped(arena, function->output.items[i]));
+    for (int i = 0; i < function->node.count; i++)
+        VECTOR_PUSH(arena, &graph->node, function->node.items[i]);
+    return graph;
+}
+
+static Error *read_function(Reader *reader, OnnxModelRecord *record, const OnnxFunction *proto) {
+    Arena *arena = reader->model->arena;
+    const char *key =
+        arena_string(arena, function_key(plain_domain(proto->domain), proto->name, proto->overload).text);
+    REQUIRE(!map_get(&record->functions_by_key, key), "it is defined twice");
+    OnnxFunctionRecord *function = ARENA_NEW(arena, OnnxFunctionRecord);
+    *function = (OnnxFunctionRecord){proto, graph_create(arena)};
+    VECTOR_PUSH(arena, &record->functions, function);
+    map_put(arena, &record->functions_by_key, key, function);
+    for (int i = 0; i < proto->opset_import.count; i++) {
+        const OnnxOpset *opset = proto->opset_import.items[i];
+        map_put(arena, &function->opsets, plain_domain(opset->domain), (void *)opset);
+    }
+    for (int i = 0; i < proto->attribute_proto.count; i++) {
+        Attribute attribute;
+        TRY(onnx_attribute(&reader->source, arena, proto->attribute_proto.items[i], &attribute));
+        VECTOR_PUSH(arena, &function->defaults, attribute);
+    }
+    return read_graph(&(Scope){reader, function->body}, function_as_graph(arena, proto, key));
+}
+
+static Error *read_graphs(Reader *reader, OnnxModelRecord *record) {
+    for (int i = 0; i < record->proto->functions.count; i++) {
+        const OnnxFunction *function = record->proto->functions.items[i];
+        TRY(error_context(read_function(reader, record, function), "function '%s'", function->name));
+    }
+    return read_graph(&(Scope){reader, reader->model->graph}, record->proto->graph);
 }
 
 // ---- The model ----
@@ -267,7 +349,7 @@ Error *onnx_read(Model *model, const ModelFile *file) {
         .scratch = arena_child(model->arena),
         .source = {model->arena, .is_mapped = file->path && !is_text, .external = {model->arena, file->path}},
     };
-    Error *error = read_graph(&(Scope){&reader, model->graph}, record->proto->graph);
+    Error *error = read_graphs(&reader, record);
     record->external = reader.source.external;
     arena_destroy(reader.scratch);
     return error;

@@ -171,19 +171,30 @@ static Error *read_shape(Graph *graph, const OnnxShape *proto, Shape *out_shape)
     return NULL;
 }
 
+// Lists of anything but tensors are left without an item type.
+static void read_list_type(const OnnxType *proto, Tensor *out_type) {
+    bool is_optional = proto->optional_type != NULL;
+    const OnnxType *item = is_optional ? proto->optional_type->elem_type : proto;
+    bool is_sequence = item && item->sequence_type;
+    item = is_sequence ? item->sequence_type->elem_type : item;
+    const OnnxTensorType *tensor = item ? item->tensor_type : NULL;
+    out_type->dtype = RABBET_LIST;
+    out_type->list_kind = !is_sequence  ? LIST_OPTIONAL_TENSOR
+                          : is_optional ? LIST_OPTIONAL_SEQUENCE
+                                        : LIST_SEQUENCE;
+    out_type->item_dtype = tensor ? onnx_dtype(tensor->elem_type) : RABBET_UNDEFINED;
+    // Files declare an empty shape for items of any rank.
+    int rank = tensor && tensor->shape ? tensor->shape->dim.count : 0;
+    out_type->item_rank = rank > 0 && rank <= MAX_RANK ? rank : RANK_UNKNOWN;
+}
+
 Error *onnx_type(Graph *graph, const OnnxType *proto, Tensor *out_type) {
     *out_type = (Tensor){.shape = SHAPE_UNKNOWN};
-    while (proto && (proto->sequence_type || proto->optional_type)) {
-        out_type->dtype = RABBET_LIST;
-        proto = (proto->sequence_type ? proto->sequence_type : proto->optional_type)->elem_type;
-    }
+    if (proto && (proto->sequence_type || proto->optional_type))
+        read_list_type(proto, out_type);
     const OnnxTensorType *tensor = proto ? proto->tensor_type : NULL;
-    if (!tensor)
+    if (!tensor || out_type->dtype == RABBET_LIST)
         return NULL;
-    if (out_type->dtype == RABBET_LIST) {
-        out_type->item_dtype = onnx_dtype(tensor->elem_type);
-        return NULL;
-    }
     out_type->dtype = onnx_dtype(tensor->elem_type);
     return tensor->shape ? read_shape(graph, tensor->shape, &out_type->shape) : NULL;
 }

@@ -6,6 +6,7 @@
 #define LOWERING_FAMILIES(FAMILY)         \
     FAMILY(arithmetic_lowerings)          \
     FAMILY(constant_lowerings)            \
+    FAMILY(control_flow_lowerings)        \
     FAMILY(einsum_lowerings)              \
     FAMILY(experimental_lowerings)        \
     FAMILY(image_lowerings)               \
@@ -27,6 +28,8 @@
     FAMILY(reduction_lowerings)           \
     FAMILY(resize_lowerings)              \
     FAMILY(rotary_lowerings)              \
+    FAMILY(scan_lowerings)                \
+    FAMILY(sequence_lowerings)            \
     FAMILY(signal_lowerings)              \
     FAMILY(unary_lowerings)               \
     /* The list is in alphabetical order. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "formats/onnx/lower/families.h"
+#include "formats/onnx/lower/functions.h"
 #include "formats/onnx/read.h"
 #include "graph/constant.h"
 
@@ -11,7 +12,7 @@ static const LoweringFamily *const families[] = {LOWERING_FAMILIES(ADDRESS_OF)};
 
 // The lowering of one graph. The arrays go by the index of the file's value.
 typedef struct Walker {
-    const Model *model;
+    const CallScope *scope;
     Builder builder;
     Arena *scratch;
     bool *is_needed;
@@ -25,10 +26,7 @@ static Error *lower_custom(Lowering *lowering) {
     return NULL;
 }
 
-static const LoweringRule *find_rule(const Model *model, const Node *node, int64_t opset) {
-    static const LoweringRule custom_rule = {.lower = lower_custom};
-    if (custom_kernels_find(&model->kernels, node))
-        return &custom_rule;
+static const LoweringRule *find_listed_rule(const Node *node, int64_t opset) {
     for (int family = 0; family < COUNT_OF(families); family++) {
         if (!text_equal(families[family]->domain, node->domain))
             continue;
@@ -42,21 +40,44 @@ static const LoweringRule *find_rule(const Model *model, const Node *node, int64
     return NULL;
 }
 
+// A model's own definition of an op holds, unless it cannot be lowered and the op is known anyway.
+static const LoweringRule *find_rule(const Model *model, const Node *node, int64_t opset) {
+    static const LoweringRule custom_rule = {.lower = lower_custom};
+    static const LoweringRule call_rule = {.lower = lower_call};
+    if (custom_kernels_find(&model->kernels, node))
+        return &custom_rule;
+    const LoweringRule *listed = find_listed_rule(node, opset);
+    const OnnxFunctionRecord *function = onnx_function(model, node);
+    return function && !(listed && function->expansion.has_unsupported_op) ? &call_rule : listed;
+}
+
 // An opset that is too new is no fault of any op's, so it is left for onnx_lower to report.
+static const LoweringRule *find_nearest_rule(const Model *model, const Node *node) {
+    return find_rule(model, node, MIN(onnx_node_opset(model, node), NEWEST));
+}
+
 bool onnx_supports(const Model *model, const Node *node) {
-    return find_rule(model, node, MIN(onnx_opset(model, node->domain), NEWEST)) != NULL;
+    const LoweringRule *rule = find_nearest_rule(model, node);
+    return rule && !(rule->lower == lower_call && onnx_function(model, node)->expansion.has_unsupported_op);
+}
+
+const Graph *onnx_callee(const Model *model, const Node *node) {
+    const OnnxFunctionRecord *function = onnx_function(model, node);
+    return function && find_nearest_rule(model, node)->lower == lower_call ? function->body : NULL;
 }
 
 static Error *check_dtype(const Value *value) {
-    if (dtype_in(value->tensor.dtype, DTYPES_ALL | DTYPE(LIST)))
+    bool is_list = value->tensor.dtype == RABBET_LIST;
+    DType dtype = is_list ? value->tensor.item_dtype : value->tensor.dtype;
+    if (dtype_in(dtype, DTYPES_ALL))
         return NULL;
-    return error_unsupported("'%s' has the type %s, which Rabbet cannot compute with", value->name,
-                             dtype_name(value->tensor.dtype));
+    return error_unsupported("'%s' has %s %s, which Rabbet cannot compute with", value->name,
+                             is_list ? "items of the type" : "the type", dtype_name(dtype));
 }
 
-// Constants are brought over when they are first read.
+// Constants are brought over when they are first read. A function's omitted input stays NULL.
 static Error *find_lowered(Walker *walker, const Value *value, Value **out_lowered) {
-    if (value && !walker->lowered[value->index]) {
+    if (value_is_constant(value) && !walker->lowered[value->index]) {
         TRY(check_dtype(value));
         walker->lowered[value->index] = constant_view(walker->builder.graph, value, *value_shape(value));
     }
@@ -72,8 +93,8 @@ static int count_needed_outputs(const Walker *walker, const Node *node) {
     return count;
 }
 
-static void mark_needed(Walker *walker, const Graph *graph) {
-    for (int i = 0; i < graph->outputs.count; i++)
+static void mark_needed(Walker *walker, const Graph *graph, int output_count) {
+    for (int i = 0; i < output_count; i++)
         walker->is_needed[graph->outputs.items[i].value->index] = true;
     FOR_EACH_NODE_BACKWARDS (node, graph) {
         bool is_live = count_needed_outputs(walker, node) > 0;
@@ -97,8 +118,10 @@ static Error *gather_operands(Walker *walker, Lowering *lowering) {
         VECTOR_PUSH(walker->scratch, &lowering->inputs, input);
     }
     for (int i = 0; i < node->attributes.count; i++) {
-        if (!is_hint(&node->attributes.items[i]))
-            VECTOR_PUSH(walker->scratch, &lowering->attributes, node->attributes.items[i]);
+        Attribute attribute;
+        TRY(scope_resolve(walker->scope, &node->attributes.items[i], &attribute));
+        if (attribute.name && !is_hint(&attribute))
+            VECTOR_PUSH(walker->scratch, &lowering->attributes, attribute);
     }
     return NULL;
 }
@@ -110,7 +133,8 @@ static Error *keep_outputs(Walker *walker, const Lowering *lowering) {
         if (!output)
             continue;
         REQUIRE(lowered || !walker->is_needed[output->index], "the op has no output %d", port);
-        if (lowered && !*lowered->name)
+        // The names in a function may mean other things outside it.
+        if (lowered && !*lowered->name && !walker->scope->outermost_call)
             lowered->name = output->name;
         walker->lowered[output->index] = lowered;
     }
@@ -118,21 +142,23 @@ static Error *keep_outputs(Walker *walker, const Lowering *lowering) {
 }
 
 static Error *lower_node(Walker *walker, const Node *node) {
-    int64_t opset = onnx_opset(walker->model, node->domain);
-    const LoweringRule *rule = find_rule(walker->model, node, opset);
+    const CallScope *scope = walker->scope;
+    int64_t opset = onnx_node_opset(scope->model, node);
+    const LoweringRule *rule = find_rule(scope->model, node, opset);
     if (!rule)
         return error_unsupported("this op is not supported at opset %" PRId64, opset);
     Lowering lowering = {
-        .model = walker->model,
+        .model = scope->model,
         .node = node,
         .opset = (int)opset,
         .builder = &walker->builder,
         .scratch = walker->scratch,
         .outputs = ARENA_ARRAY(walker->scratch, Value *, node->output_count),
         .output_count = count_needed_outputs(walker, node),
+        .scope = scope,
     };
     TRY(gather_operands(walker, &lowering));
-    builder_set_source(&walker->builder, node);
+    builder_set_source(&walker->builder, scope->outermost_call ? scope->outermost_call : node);
     // The builder's failure came first, and may be the cause of the rule's.
     Error *error = rule->lower(&lowering);
     if (error)
@@ -141,32 +167,35 @@ static Error *lower_node(Walker *walker, const Node *node) {
     return keep_outputs(walker, &lowering);
 }
 
-static Error *walk_graph(Walker *walker, const Graph *graph, ValueList inputs, Value **out_outputs) {
+static Error *walk_graph(Walker *walker, const Graph *graph, ValueList inputs, int output_count,
+                         Value **out_outputs) {
     REQUIRE(inputs.count == graph->inputs.count, "the graph takes %d inputs, and is given %d",
             graph->inputs.count, inputs.count);
     for (int i = 0; i < inputs.count; i++)
         walker->lowered[graph->inputs.items[i]->index] = inputs.items[i];
-    mark_needed(walker, graph);
+    mark_needed(walker, graph, output_count);
     FOR_EACH_NODE (node, graph) {
         if (count_needed_outputs(walker, node) > 0)
             TRY(node_error(node, lower_node(walker, node)));
     }
-    for (int i = 0; i < graph->outputs.count; i++)
+    for (int i = 0; i < output_count; i++) {
         TRY(find_lowered(walker, graph->outputs.items[i].value, &out_outputs[i]));
+        REQUIRE(out_outputs[i], "the output '%s' is an input that was omitted", graph->outputs.items[i].name);
+    }
     return NULL;
 }
 
-Error *onnx_lower_graph(const Model *model, const Graph *graph, Graph *core, ValueList inputs,
-                        Value **out_outputs) {
+Error *lower_body(const CallScope *scope, const Graph *graph, Graph *core, ValueList inputs, int output_count,
+                  Value **out_outputs) {
     Arena *scratch = arena_child(core->arena);
     Walker walker = {
-        .model = model,
+        .scope = scope,
         .builder = {.graph = core},
         .scratch = scratch,
         .is_needed = ARENA_ARRAY(scratch, bool, graph->value_count),
         .lowered = ARENA_ARRAY(scratch, Value *, graph->value_count),
     };
-    Error *error = walk_graph(&walker, graph, inputs, out_outputs);
+    Error *error = walk_graph(&walker, graph, inputs, output_count, out_outputs);
     arena_destroy(scratch);
     return error;
 }
@@ -189,11 +218,16 @@ Error *onnx_lower(const Model *model, Graph *core) {
     if (onnx_opset(model, "") > NEWEST)
         return error_unsupported("the model uses opset %" PRId64 ", and the newest that Rabbet knows is %d",
                                  onnx_opset(model, ""), NEWEST);
+    TRY(functions_check(model));
     core->name = graph->name;
     for (int i = 0; i < graph->inputs.count; i++)
         TRY(add_input(core, graph->inputs.items[i]));
     Value **outputs = ARENA_ARRAY(core->arena, Value *, graph->outputs.count);
-    TRY(onnx_lower_graph(model, graph, core, (ValueList){core->inputs.items, core->inputs.count}, outputs));
+    Memo memo = {arena_child(core->arena)};
+    ValueList inputs = {core->inputs.items, core->inputs.count};
+    Error *error = lower_body(&(CallScope){model, &memo}, graph, core, inputs, graph->outputs.count, outputs);
+    arena_destroy(memo.arena);
+    TRY(error);
     for (int i = 0; i < graph->outputs.count; i++)
         graph_add_output(core, graph->outputs.items[i].name, outputs[i]);
     graph_sweep(core);

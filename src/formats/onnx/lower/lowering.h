@@ -10,6 +10,21 @@
 #include "formats/format.h"
 #include "ops/builder.h"
 
+// What lasts while a model is lowered.
+typedef struct Memo {
+    Arena *arena;
+    Map loops; // what is known to change from trip to trip
+} Memo;
+
+// Where a graph is lowered: in the model's own graph, or in one call of a function.
+typedef struct CallScope {
+    const Model *model;
+    Memo *memo;
+    const Node *outermost_call; // the name that users can find for all that it leads to; NULL if none
+    AttributeList attributes;   // the call's, and then the function's defaults
+    uint64_t identity;          // a hash of the chain of calls
+} CallScope;
+
 typedef struct Lowering {
     const Model *model;
     const Node *node; // the file's
@@ -20,6 +35,7 @@ typedef struct Lowering {
     VECTOR(Attribute) attributes;
     Value **outputs;  // with room for all of the node's
     int output_count; // at least 1; nothing reads those past it
+    const CallScope *scope;
 } Lowering;
 
 // The opsets after the core's only add to it.
@@ -53,6 +69,11 @@ Error *lower_to(Lowering *lowering, Value *result);
 void lowering_set_outputs(Lowering *lowering, ValueList results);
 // Builds a core op from other inputs, and the attributes as they now stand.
 Value *lowering_build(Lowering *lowering, const char *op_name, ValueList inputs);
+
+// Appends the work of one of the model's graphs to a core graph, whose `inputs` stand for that graph's own.
+// So it can fill a region, or inline a body. It gives the first so many outputs, and does only their work.
+Error *lower_body(const CallScope *scope, const Graph *graph, Graph *core, ValueList inputs, int output_count,
+                  Value **out_outputs);
 
 // ---- Inputs ----
 

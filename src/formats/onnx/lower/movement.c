@@ -1,6 +1,12 @@
 // Ops that move elements, or give them another shape. Most had attributes that later became inputs.
 #include "formats/onnx/lower/families.h"
 
+// A plan for a view of a list would depend on the list's size, which may change on every trip of a loop.
+static Error *lower_identity(Lowering *lowering) {
+    Value *input = lowering_input(lowering, 0);
+    return input->tensor.dtype == RABBET_LIST ? lower_to(lowering, input) : lower_as_is(lowering);
+}
+
 static Error *lower_reshape_attribute(Lowering *lowering) {
     lowering_move_to_input(lowering, "shape", 1);
     return lower_as_is(lowering);
@@ -35,7 +41,7 @@ static Error *lower_split(Lowering *lowering) {
 }
 
 static const LoweringRule rules[] = {
-    {"Identity", 1, NEWEST, lower_as_is},        {"Flatten", 1, NEWEST, lower_as_is},
+    {"Identity", 1, NEWEST, lower_identity},     {"Flatten", 1, NEWEST, lower_as_is},
     {"Transpose", 1, NEWEST, lower_as_is},       {"Expand", 1, NEWEST, lower_as_is},
     {"Gather", 1, NEWEST, lower_as_is},          {"GatherElements", 1, NEWEST, lower_as_is},
     {"GatherND", 1, NEWEST, lower_as_is},        {"Trilu", 1, NEWEST, lower_as_is},
