@@ -10,7 +10,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.optimizer import optimize_model
 from oracle import BACKENDS, check_model, expected_outputs, floats, make_model
-from quantized_cases import codes, scales
+from quantized_cases import MICROSOFT, codes, scales
 
 WIDTH, HEADS = 32, 4
 
@@ -147,6 +147,7 @@ def test_transformer_optimizer_and_then_quantizer(tmp_path):
     fused = optimize_model(model, "bert", HEADS, WIDTH, opt_level=0).model
     assert {"Attention", "SkipLayerNormalization", "BiasGelu"} <= op_types(fused)
     check_model(fused, feeds)
+    fused.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
 
     path = tmp_path / "quantized.onnx"
     quantization.quantize_dynamic(
