@@ -275,7 +275,8 @@ static const Op ops[] = {
      .attributes = RULES(SHARED_RULES, INT_RULE("precision", 0), INT_RULE("saturate", 1)),
      .accepts = WIDE_DTYPES | DTYPE(INT32), .infer = infer_quantize, .run = run_quantize},
     {"DequantizeLinear", 2, 3, .attributes = RULES(SHARED_RULES), .traits = OP_NEVER_FOLDED,
-     .accepts = NARROW_DTYPES | DTYPES_INTEGER, .infer = infer_dequantize, .run = run_dequantize},
+     .accepts = NARROW_DTYPES | DTYPES_INDEX | DTYPE(UINT32), .infer = infer_dequantize,
+     .run = run_dequantize},
 };
 
 const OpFamily quantize_ops = {ops, COUNT_OF(ops)};
