@@ -275,7 +275,7 @@ static Error *lower_einsum(Lowering *lowering) {
     Term *terms = ARENA_ARRAY(lowering->scratch, Term, count);
     for (int i = 0; i < count; i++) {
         Value *input = lowering_input(lowering, i);
-        terms[i].value = is_narrow ? build_converted(builder, input, RABBET_INT32) : input;
+        terms[i].value = is_narrow ? build_cast(builder, input, RABBET_INT32) : input;
     }
     Labels result;
     TRY(error_context(parse_equation(equation, terms, count, &result), "the equation '%s'", equation));
@@ -292,7 +292,7 @@ static Error *lower_einsum(Lowering *lowering) {
         TRY(shape_check_rank(product.labels.count));
     }
     sum_all_but(builder, &product, set_of(&result));
-    Value *value = build_converted(builder, arranged(builder, &product, result), dtype);
+    Value *value = build_cast(builder, arranged(builder, &product, result), dtype);
     return lower_to(lowering, build(builder, "Identity", value));
 }
 

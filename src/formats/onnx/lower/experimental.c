@@ -36,8 +36,8 @@ static Error *lower_image_scaler(Lowering *lowering) {
         return lower_to(lowering, scaled);
     REQUIRE(!dim_differs(given->count, shape_dim(value_shape(x), 1)),
             "%d biases do not fit the channels of %s", given->count, shape_text(value_shape(x)).text);
-    Value *bias = build_converted(builder, build_floats(builder, (Floats){given->reals, given->count}),
-                                  x->tensor.dtype);
+    Value *bias =
+        build_cast(builder, build_floats(builder, (Floats){given->reals, given->count}), x->tensor.dtype);
     bias = build(builder, "Unsqueeze", bias, build_ints(builder, INTS(1, 2)));
     return lower_to(lowering, build(builder, "Add", scaled, bias));
 }
@@ -81,7 +81,7 @@ static Value *build_fill_shape(Lowering *lowering) {
     if (!input)
         return build_ints(builder, given);
     bool is_shape = lowering_take_int(lowering, "input_as_shape", 0);
-    Value *shape = is_shape ? build_converted(builder, input, RABBET_INT64) : build(builder, "Shape", input);
+    Value *shape = is_shape ? build_cast(builder, input, RABBET_INT64) : build(builder, "Shape", input);
     return build_joined(builder, 0, VALUES(shape, build_ints(builder, given)));
 }
 

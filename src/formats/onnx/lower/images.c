@@ -81,7 +81,7 @@ static Error *lower_center_crop_pad(Lowering *lowering) {
     Value *axes = lowering_optional_input(lowering, 2);
     Value *sizes = build(builder, "Shape", x);
     sizes = axes ? build(builder, "Gather", sizes, axes) : sizes;
-    Value *wanted = build_converted(builder, lowering_input(lowering, 1), RABBET_INT64);
+    Value *wanted = build_cast(builder, lowering_input(lowering, 1), RABBET_INT64);
     REQUIRE(!shape_differs(value_shape(wanted), value_shape(sizes)),
             "the new shape must have a size for each axis");
     Value *growth = build(builder, "Sub", wanted, sizes);
@@ -140,8 +140,8 @@ static Value *build_centers(Builder *builder, Value *size, bool is_aligned, DTyp
     Value *doubled =
         build(builder, "Sub", build_with_number(builder, "Mul", build_counting(builder, size), 2), last);
     Value *span = is_aligned ? build_with_number(builder, "Max", last, 1) : size;
-    Value *centers = build_converted(builder, doubled, dtype);
-    return build(builder, "Div", centers, build_converted(builder, span, dtype));
+    Value *centers = build_cast(builder, doubled, dtype);
+    return build(builder, "Div", centers, build_cast(builder, span, dtype));
 }
 
 // The sum of theta's last column and of each other one times a coordinate, which broadcasts along its own

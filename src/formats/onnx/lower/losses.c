@@ -9,7 +9,7 @@ static Value *build_total(Builder *builder, Value *value) {
 static Error *lower_loss(Lowering *lowering, Value *log_probabilities) {
     Builder *builder = lowering->builder;
     DType dtype = log_probabilities->tensor.dtype;
-    Value *labels = build_converted(builder, lowering_input(lowering, 1), RABBET_INT64);
+    Value *labels = build_cast(builder, lowering_input(lowering, 1), RABBET_INT64);
     Value *class_weights = lowering_optional_input(lowering, 2);
     Value *is_ignored = NULL;
     if (lowering_has(lowering, "ignore_index")) {

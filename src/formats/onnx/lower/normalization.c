@@ -30,7 +30,7 @@ static Moments build_moments(Builder *builder, Value *x, Ints axes) {
 
 // Squares soon overflow a 16-bit float.
 static Value *build_widened(Builder *builder, Value *x) {
-    return dtype_bits(x->tensor.dtype) == 16 ? build_converted(builder, x, RABBET_FLOAT32) : x;
+    return dtype_bits(x->tensor.dtype) == 16 ? build_cast(builder, x, RABBET_FLOAT32) : x;
 }
 
 // The batch's own statistics normalize it. The later outputs are the running ones, and before opset 14,
@@ -46,9 +46,8 @@ static Error *lower_training_batch_norm(Lowering *lowering) {
     Value *statistics[] = {moments.mean, moments.variance};
     for (int i = 0; i < 2; i++) {
         Value *running = lowering_input(lowering, 3 + i);
-        Value *own =
-            build_converted(builder, build(builder, "Reshape", statistics[i], build_size(builder, -1)),
-                            running->tensor.dtype);
+        Value *own = build_cast(builder, build(builder, "Reshape", statistics[i], build_size(builder, -1)),
+                                running->tensor.dtype);
         lowering_set_input(lowering, 3 + i, own);
         Value *kept = build_with_number(builder, "Mul", running, momentum);
         if (1 + i < lowering->output_count)
@@ -124,7 +123,7 @@ static Error *lower_mean_variance_norm(Lowering *lowering) {
     if (lowering_take_int(lowering, "normalize_variance", 1))
         y = build(builder, "Div", y,
                   build_with_number(builder, "Add", build(builder, "Sqrt", moments.variance), 1e-9));
-    return lower_to(lowering, build_converted(builder, y, x->tensor.dtype));
+    return lower_to(lowering, build_cast(builder, y, x->tensor.dtype));
 }
 
 static const LoweringRule rules[] = {

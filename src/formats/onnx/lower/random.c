@@ -15,7 +15,7 @@ static Error *lower_bernoulli(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Value *chances = lowering_input(lowering, 0);
     Value *drawn = build_fractions(builder, chances, lowering_take(lowering, "seed", ATTRIBUTE_FLOAT));
-    Value *hits = build(builder, "Less", drawn, build_converted(builder, chances, RABBET_FLOAT64));
+    Value *hits = build(builder, "Less", drawn, build_cast(builder, chances, RABBET_FLOAT64));
     Attribute to = int_attribute("to", lowering_take_int(lowering, "dtype", chances->tensor.dtype));
     return lower_to(lowering, build_with(builder, "Cast", ATTRIBUTES(to), hits));
 }
@@ -31,14 +31,14 @@ static Error *lower_training_dropout(Lowering *lowering) {
     Value *x = lowering_input(lowering, 0);
     Value *given = lowering_optional_input(lowering, 1);
     Value *ratio =
-        given ? build_converted(builder, given, RABBET_FLOAT64) : build_scalar(builder, RABBET_FLOAT64, 0.5);
+        given ? build_cast(builder, given, RABBET_FLOAT64) : build_scalar(builder, RABBET_FLOAT64, 0.5);
     ratio =
         build(builder, "Where", lowering_input(lowering, 2), ratio, build_scalar(builder, RABBET_FLOAT64, 0));
     ratio = build(builder, "Squeeze", ratio);
     Value *drawn = build_fractions(builder, x, lowering_take(lowering, "seed", ATTRIBUTE_INT));
     Value *is_kept = build(builder, "GreaterOrEqual", drawn, ratio);
     Value *share = build(builder, "Sub", build_scalar(builder, RABBET_FLOAT64, 1), ratio);
-    Value *scaled = build(builder, "Div", x, build_converted(builder, share, x->tensor.dtype));
+    Value *scaled = build(builder, "Div", x, build_cast(builder, share, x->tensor.dtype));
     if (lowering->output_count > 1)
         lowering->outputs[1] = is_kept;
     return lower_to(lowering,

@@ -33,12 +33,6 @@ static inline Value *build_stretch(Builder *builder, Value *value, int64_t axis,
     return build(builder, "Slice", value, start, end, build_size(builder, axis));
 }
 
-static inline Value *build_converted(Builder *builder, Value *value, DType dtype) {
-    if (value->tensor.dtype == dtype)
-        return value;
-    return build_with(builder, "Cast", ATTRIBUTES(int_attribute("to", dtype)), value);
-}
-
 // A binary op on the value and a number of its type.
 static inline Value *build_with_number(Builder *builder, const char *op_name, Value *value, double number) {
     return build(builder, op_name, value, build_scalar(builder, value->tensor.dtype, number));

@@ -12,7 +12,7 @@ static Error *lower_dft_attribute(Lowering *lowering) {
 
 static Value *real_input(Lowering *lowering, int slot) {
     Value *scalar = build(lowering->builder, "Squeeze", lowering_input(lowering, slot));
-    return build_converted(lowering->builder, scalar, RABBET_FLOAT64);
+    return build_cast(lowering->builder, scalar, RABBET_FLOAT64);
 }
 
 static Value *build_real_counting(Builder *builder, Value *count) {
