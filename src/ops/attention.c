@@ -230,8 +230,11 @@ typedef struct Query {
 // Returns whether any key is left in sight.
 static bool apply_masks(const Attention *job, Query query, double *scores) {
     int64_t visible = job->mask_length;
+    // In a padded cache, the queries are the last of the keys that count.
+    bool is_padded_cache = job->key_counts && job->past_length == 0;
+    int64_t earlier = is_padded_cache ? job->key_counts[query.batch] - job->sizes.queries : job->past_length;
     if (job->is_causal)
-        visible = MIN(visible, job->past_length + query.token + 1);
+        visible = CLAMP(earlier + query.token + 1, 0, visible);
     if (job->key_counts)
         visible = MIN(visible, job->key_counts[query.batch]);
     for (int64_t i = visible; i < job->sizes.keys; i++)

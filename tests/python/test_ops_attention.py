@@ -85,3 +85,8 @@ def test_bad_operands():
     check_refused("does not broadcast", "Attention", x, x, x, floats(3, 4))
     check_refused("come together", "Attention", x, x, x, None, x)
     check_refused("nonpad_kv_seqlen holds 4", "Attention", x, x, x, None, None, None, np.array([4]))
+
+
+def test_causal_queries_end_with_a_padded_cache():
+    query, cache = floats(1, 2, 1, 4), floats(1, 2, 6, 4)
+    check_op("Attention", query, cache, cache, None, None, None, np.array([4]), is_causal=1, opset=24)
