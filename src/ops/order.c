@@ -4,12 +4,28 @@
 
 #define SIGN_BIT ((uint64_t)1 << 63)
 #define INFINITY_BITS ((uint64_t)0x7FF << 52)
+#define FLOAT32_INFINITY_BITS (0xFF << 23)
 
 // Below this, insertion beats merging.
 enum { SHORT_RUN = 8 };
 
+// Scores are float32, and in 32 bits this loop vectorizes on any processor.
+static void float32_keys(uint64_t *restrict to, const uint8_t *restrict from, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        int32_t bits = 0;
+        memcpy(&bits, from + i * sizeof bits, sizeof bits);
+        int32_t magnitude = bits & INT32_MAX;
+        int32_t rank = bits < 0 ? -magnitude : magnitude;
+        to[i] = (uint32_t)(magnitude > FLOAT32_INFINITY_BITS ? INT32_MAX : rank) ^ (uint32_t)INT32_MIN;
+    }
+}
+
 void order_keys(uint64_t *to, const Tensor *tensor, int64_t offset, int64_t count) {
     const uint8_t *from = (const uint8_t *)tensor->data + offset * dtype_size(tensor->dtype);
+    if (tensor->dtype == RABBET_FLOAT32) {
+        float32_keys(to, from, count);
+        return;
+    }
     bool is_float = dtype_is_float(tensor->dtype);
     convert_elements(to, is_float ? RABBET_FLOAT64 : RABBET_INT64, from, tensor->dtype, count);
     if (is_float) {

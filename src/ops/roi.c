@@ -135,22 +135,23 @@ static void plan_whole_pixels(const RoiJob *job, BinAxis *axis, float from, floa
 }
 
 // As the specification's tests have it, the largest is taken of the weighted pixels, not of the samples.
-static inline double pool_bin(const RoiJob *job, const Tensor *plane, int64_t row, int64_t column) {
+static inline __attribute__((always_inline)) double
+pool_bin(const RoiJob *job, bool takes_largest, const Tensor *plane, int64_t row, int64_t column) {
     const BinAxis *down = &job->axes[0];
     const BinAxis *across = &job->axes[1];
     bool is_empty =
         down->bounds[row] == down->bounds[row + 1] || across->bounds[column] == across->bounds[column + 1];
-    double result = job->takes_largest && !is_empty ? -INFINITY : 0;
+    double result = takes_largest && !is_empty ? -INFINITY : 0;
     for (int y = down->bounds[row]; y < down->bounds[row + 1]; y++) {
         Strip line = down->strips.items[y];
-        double part = job->takes_largest ? -INFINITY : 0;
+        double part = takes_largest ? -INFINITY : 0;
         for (int x = across->bounds[column]; x < across->bounds[column + 1]; x++) {
             Strip strip = across->strips.items[x];
             double value =
                 line.weight * strip.weight * real_at(plane, line.index * across->pixels + strip.index);
-            part = job->takes_largest ? MAX(value, part) : part + value;
+            part = takes_largest ? MAX(value, part) : part + value;
         }
-        result = job->takes_largest ? MAX(part, result) : result + part;
+        result = takes_largest ? MAX(part, result) : result + part;
     }
     return result;
 }
@@ -164,8 +165,11 @@ static void pool_channel(void *context, int64_t channel, int worker) {
     Tensor plane = {image->dtype, .data = (uint8_t *)image->data + dtype_bytes(image->dtype, offset)};
     int64_t next = (job->region * channels + channel) * job->axes[0].bins * job->axes[1].bins;
     for (int64_t row = 0; row < job->axes[0].bins; row++) {
-        for (int64_t column = 0; column < job->axes[1].bins; column++)
-            real_put(job->call->outputs[0], next++, pool_bin(job, &plane, row, column));
+        for (int64_t column = 0; column < job->axes[1].bins; column++) {
+            double value = job->takes_largest ? pool_bin(job, true, &plane, row, column)
+                                              : pool_bin(job, false, &plane, row, column);
+            real_put(job->call->outputs[0], next++, value);
+        }
     }
 }
 

@@ -40,7 +40,7 @@ typedef struct TopJob {
 } TopJob;
 
 // Whenever the candidates fill their room they are cut to the best, whose last most later keys fail to beat.
-static void select_best(const TopJob *job, const uint64_t *keys, Keyed *best) {
+static void select_best(const TopJob *restrict job, const uint64_t *keys, Keyed *restrict best) {
     int64_t count = 0;
     int64_t next = 0;
     for (; next < job->room; next++)

@@ -28,9 +28,9 @@ def extremes(dtype):
     return np.array([low, low + 1, max(low, -7), max(low, -1), 0, 1, 2, 7, high - 1, high], dtype)
 
 
-def run_op(op, *arrays, **attributes):
+def run_op(op, *arrays, opset=25, **attributes):
     """The first output of one node on the portable kernels. Every input is fed, or omitted if None."""
-    model, feeds = op_model(op, *arrays, opset=25, **attributes)
+    model, feeds = op_model(op, *arrays, opset=opset, **attributes)
     return Program(model, backend="portable").run(feeds)["y0"]
 
 
