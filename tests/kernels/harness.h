@@ -24,6 +24,7 @@ typedef struct Harness {
     SUITE(cell)              \
     SUITE(copy)              \
     SUITE(winograd)          \
+    SUITE(dots)              \
     SUITE(pooling)           \
     SUITE(gemm)
 // clang-format on

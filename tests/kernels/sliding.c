@@ -15,7 +15,7 @@ static WindowAxis complete_axis(WindowAxis axis) {
 static WindowAxis random_axis(Harness *harness, int64_t longest) {
     bool is_usual = harness_between(harness, 0, 2) > 0;
     WindowAxis axis = {.input = harness_between(harness, 1, longest)};
-    axis.kernel = is_usual ? 2 * harness_between(harness, 1, 3) + 1 : harness_between(harness, 1, 4);
+    axis.kernel = is_usual ? 2 * harness_between(harness, 1, 3) + 1 : harness_between(harness, 1, longest > 4 ? 10 : 4);
     axis.stride = harness_between(harness, 1, is_usual ? 2 : 3);
     axis.dilation = harness_between(harness, 1, is_usual ? 1 : 3);
     axis.pad_before = harness_between(harness, 0, 4);
@@ -54,38 +54,65 @@ int64_t reference_tapped_index(const Plane *plane, int64_t element, int64_t tap)
 
 // ---- Depthwise convolution ----
 
-static Depthwise random_depthwise(Harness *harness, Plane plane, const float **out_weights) {
+static Depthwise random_depthwise(Harness *harness, Plane plane, int64_t group, const float **out_weights) {
     int64_t taps = plane.y.kernel * plane.x.kernel;
-    float *packed = harness_floats(harness, taps * round_up(plane.channels, harness->kernels->lanes));
-    *out_weights = harness_floats(harness, taps * plane.channels);
-    harness->kernels->depthwise->pack(*out_weights, plane.channels, taps, packed);
-    Depthwise depthwise = {plane, random_input(harness, &plane), packed};
+    float *packed = harness_floats(harness, group * taps * round_up(plane.channels, harness->kernels->lanes));
+    *out_weights = harness_floats(harness, group * taps * plane.channels);
+    harness->kernels->depthwise->pack(*out_weights, plane.channels, group, taps, packed);
+    Depthwise depthwise = {plane, group, random_input(harness, &plane), .weights = packed};
+    depthwise.zeros = ARENA_ARRAY(harness->arena, float, plane.channels);
     depthwise.output = harness_floats(harness, plane_pixels(&plane) * plane.channels);
+    depthwise.table = harness_bytes(harness, depthwise_table_size(&plane) * sizeof(float *));
     return depthwise;
+}
+
+static double reference_depthwise(const Depthwise *depthwise, const float *weights, int64_t element) {
+    const Plane *plane = &depthwise->plane;
+    int64_t taps = plane->y.kernel * plane->x.kernel;
+    int64_t group = depthwise->group;
+    int64_t filter = element % plane->channels;
+    double sum = 0;
+    for (int64_t i = 0; i < group * taps; i++) {
+        int64_t index = reference_tapped_index(plane, element - filter % group + i / taps, i % taps);
+        sum += index < 0 ? 0 : (double)depthwise->input[index] * weights[filter * group * taps + i];
+    }
+    return reference_epilogue(&depthwise->epilogue, sum, element / plane->channels, filter);
+}
+
+static void check_channel_kernels(Harness *harness) {
+    int64_t channels = harness_between(harness, 1, 40);
+    int64_t times = harness_between(harness, 2, 20);
+    const float *from = harness_floats(harness, 3 * channels);
+    const float *factors = harness_floats(harness, channels);
+    float *scaled = harness_floats(harness, 3 * channels);
+    float *repeated = harness_floats(harness, channels * times);
+    harness->kernels->depthwise->scale(from, factors, scaled, 3, channels);
+    harness->kernels->depthwise->repeat(from, repeated, channels, times);
+    for (int64_t i = 0; i < 3 * channels; i++)
+        harness_compare("scale", i, scaled[i], from[i] * factors[i % channels], 0, 0);
+    for (int64_t i = 0; i < channels * times; i++)
+        harness_compare("repeat", i, repeated[i], from[i / times], 0, 0);
 }
 
 void check_depthwise(Harness *harness) {
     for (int trial = 0; trial < 150; trial++) {
         const float *weights = NULL;
+        int64_t group = trial % 4 > 0 ? 1 : MIN(2 << trial / 4 % 4, harness->kernels->lanes);
         Plane plane = random_plane(harness);
-        Depthwise depthwise = random_depthwise(harness, plane, &weights);
+        plane.channels = round_up(plane.channels, group);
+        Depthwise depthwise = random_depthwise(harness, plane, group, &weights);
         int64_t pixels = plane_pixels(&plane);
-        int64_t taps = plane.y.kernel * plane.x.kernel;
-        int64_t cut = harness_between(harness, 0, pixels);
+        int64_t cut = harness_between(harness, 0, pixels - 1);
         depthwise.epilogue = harness_epilogue(harness, pixels, plane.channels);
-        harness->kernels->depthwise->convolve(&depthwise, (Range){cut, pixels});
+        Depthwise rest = depthwise;
+        rest.output += cut * plane.channels;
+        rest.epilogue = epilogue_at(&depthwise.epilogue, cut, 0);
+        harness->kernels->depthwise->convolve(&rest, (Range){cut, pixels});
         harness->kernels->depthwise->convolve(&depthwise, (Range){0, cut});
-
-        for (int64_t i = 0; i < pixels * plane.channels; i++) {
-            int64_t channel = i % plane.channels;
-            double sum = 0;
-            for (int64_t tap = 0; tap < taps; tap++) {
-                int64_t index = reference_tapped_index(&plane, i, tap);
-                sum += index < 0 ? 0 : (double)depthwise.input[index] * weights[channel * taps + tap];
-            }
-            double expected = reference_epilogue(&depthwise.epilogue, sum, i / plane.channels, channel);
-            harness_compare("depthwise", i, depthwise.output[i], expected, 3e-6, 1e-6);
-        }
+        for (int64_t i = 0; i < pixels * plane.channels; i++)
+            harness_compare("depthwise", i, depthwise.output[i], reference_depthwise(&depthwise, weights, i),
+                            3e-6 * (double)group, 1e-6);
+        check_channel_kernels(harness);
         arena_reset(harness->arena);
     }
 }
@@ -94,6 +121,7 @@ typedef struct Timed {
     const Kernels *kernels;
     Depthwise depthwise;
     Pooling pooling;
+    float *pooled;
 } Timed;
 
 static void run_depthwise(void *context) {
@@ -119,7 +147,7 @@ void time_depthwise(Harness *harness) {
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         const float *weights = NULL;
         Plane plane = square_plane(sizes[i][0], sizes[i][1], sizes[i][2], sizes[i][3]);
-        Timed timed = {harness->kernels, random_depthwise(harness, plane, &weights)};
+        Timed timed = {harness->kernels, random_depthwise(harness, plane, 1, &weights)};
         timed.depthwise.epilogue.activation = (Activation){ACTIVATION_CLAMP, 0, 6};
         time_plane(harness, "depthwise", &plane, run_depthwise, &timed);
     }
@@ -151,13 +179,13 @@ void check_pooling(Harness *harness) {
         int64_t pixels = plane_pixels(&plane);
         float *input = random_input(harness, &plane);
         input[0] = NAN;
-        Pooling pooling = {plane, trial % 3 == 0, trial % 3 == 1, input,
-                           harness_floats(harness, pixels * plane.channels)};
+        Pooling pooling = {plane, trial % 3 == 0, trial % 3 == 1, input};
+        float *output = harness_floats(harness, pixels * plane.channels);
         int64_t cut = harness_between(harness, 0, plane.channels);
-        harness->kernels->pooling->pool(&pooling, (Range){0, pixels}, (Range){cut, plane.channels});
-        harness->kernels->pooling->pool(&pooling, (Range){0, pixels}, (Range){0, cut});
+        harness->kernels->pooling->pool(&pooling, (Range){0, pixels}, (Range){cut, plane.channels}, output);
+        harness->kernels->pooling->pool(&pooling, (Range){0, pixels}, (Range){0, cut}, output);
         for (int64_t i = 0; i < pixels * plane.channels; i++)
-            harness_compare("pool", i, pooling.output[i], reference_pool(&pooling, i),
+            harness_compare("pool", i, output[i], reference_pool(&pooling, i),
                             pooling.is_max ? 0 : 3e-7, 0);
         arena_reset(harness->arena);
     }
@@ -167,14 +195,14 @@ static void run_pooling(void *context) {
     const Timed *timed = context;
     const Plane *plane = &timed->pooling.plane;
     timed->kernels->pooling->pool(&timed->pooling, (Range){0, plane_pixels(plane)},
-                                  (Range){0, plane->channels});
+                                  (Range){0, plane->channels}, timed->pooled);
 }
 
 void time_pooling(Harness *harness) {
     for (int is_max = 0; is_max <= 1; is_max++) {
         Plane plane = square_plane(112, 64, 3, 2);
         Timed timed = {harness->kernels, .pooling = {plane, is_max, false, random_input(harness, &plane)}};
-        timed.pooling.output = harness_floats(harness, plane_pixels(&plane) * plane.channels);
+        timed.pooled = harness_floats(harness, plane_pixels(&plane) * plane.channels);
         time_plane(harness, is_max ? "max pool" : "average pool", &plane, run_pooling, &timed);
     }
 }

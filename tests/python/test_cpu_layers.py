@@ -31,9 +31,9 @@ def weights(*shape, depth):
     return constant(floats(*shape, seed=1) / np.sqrt(depth), np.float32)
 
 
-def random_window(random, kernels, dilates=True):
-    """The attributes of a window with one or two axes, and a size of input that it fits."""
-    rank = random.choice([1, 2, 2])
+def random_window(random, kernels, dilates=True, rank=None):
+    """The attributes of a window, and a size of input that it fits."""
+    rank = rank or random.choice([1, 2, 2])
     kernel = random.choice(kernels, rank)
     dilations = random.choice([1, 1, 1, 2, 3] if dilates else [1], rank)
     attributes = {
@@ -42,12 +42,12 @@ def random_window(random, kernels, dilates=True):
         "strides": random.choice([1, 1, 2, 2, 3], rank),
         "pads": random.integers(0, np.tile(kernel, 2)),
     }
-    size = (kernel - 1) * dilations + random.integers(1, 200 if rank == 1 else 24, rank)
+    size = (kernel - 1) * dilations + random.integers(1, [200, 24, 7][rank - 1], rank)
     return {name: values.tolist() for name, values in attributes.items()}, size.tolist()
 
 
-def check_convolution(check_layer, random, kernels, groups, channels, filters):
-    window, size = random_window(random, [1, 1, 2, 3, 3, 5, 7])
+def check_convolution(check_layer, random, kernels, groups, channels, filters, rank=None):
+    window, size = random_window(random, [1, 2, 3] if rank == 3 else [1, 1, 2, 3, 3, 5, 7], rank=rank)
     kernel = window["kernel_shape"]
     x = floats(random.integers(1, 3), groups * channels, *size)
     w = weights(groups * filters, channels, *kernel, depth=channels * np.prod(kernel))
@@ -61,13 +61,53 @@ def test_convolution(check_layer, seed):
     groups = int(random.choice([1, 1, 1, 2, 5]))
     channels = random.choice([1, 3, 4, 17, 32, 45, 130] if groups == 1 else [1, 2, 19])
     filters = random.choice([2, 8, 15, 33, 70] if groups == 1 else [2, 9, 20])
-    check_convolution(check_layer, random, {"convolution", "pointwise", "winograd"}, groups, channels, filters)
+    check_convolution(check_layer, random, {"convolution", "pointwise", "winograd", "depthwise"}, groups, channels, filters)
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_depthwise_convolution(check_layer, seed):
     random = np.random.default_rng(seed)
-    check_convolution(check_layer, random, {"depthwise"}, int(random.integers(1, 70)), 1, 1)
+    check_convolution(check_layer, random, {"depthwise"}, int(random.integers(2, 70)), 1, 1)
+
+
+# Groups, and the channels and filters of each: few filters, multipliers, narrow groups and plain ones.
+GROUPINGS = [(1, 1, 1), (1, 20, 3), (1, 64, 5), (9, 1, 2), (3, 1, 11), (13, 2, 2), (5, 4, 4), (3, 8, 8)]
+GROUPINGS += [(2, 16, 16), (21, 1, 1), (2, 5, 7), (1, 35, 40)]
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("grouping", GROUPINGS)
+def test_every_grouping_in_every_rank(check_layer, grouping, rank):
+    random = np.random.default_rng([rank, *grouping])
+    kernels = {"convolution", "pointwise", "winograd", "depthwise"}
+    check_convolution(check_layer, random, kernels, *grouping, rank)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [((13, 13), 1), ((9, 9), 2), ((31,), 1), ((10,), 2)])
+def test_large_depthwise_kernels(check_layer, kernel, stride):
+    x, w = floats(1, 19, *[37] * len(kernel)), weights(19, 1, *kernel, depth=np.prod(kernel))
+    pads, strides = [size // 2 for size in kernel] * 2, [stride] * len(kernel)
+    check_layer({"depthwise"}, "Conv", x, w, group=19, pads=pads, strides=strides)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("grouping", GROUPINGS)
+def test_transposed_convolution(check_layer, grouping, rank):
+    random = np.random.default_rng([rank, *grouping])
+    groups, channels, filters = grouping
+    window, size = random_window(random, [1, 2, 3] if rank == 3 else [1, 2, 3, 4, 5], rank=rank)
+    kernel = window["kernel_shape"]
+    window["output_padding"] = random.integers(0, window["strides"]).tolist()
+    x = floats(random.integers(1, 3), groups * channels, *size)
+    w = weights(groups * channels, filters, *kernel, depth=channels * np.prod(kernel))
+    bias = constant(floats(groups * filters))
+    check_layer({"transposed convolution"}, "ConvTranspose", x, w, bias, group=groups, **window)
+
+
+@pytest.mark.parametrize("extent", [{"auto_pad": "SAME_UPPER"}, {"output_shape": [10, 12]}])
+def test_transposed_convolution_pads_itself(check_layer, extent):
+    x, w = floats(1, 6, 5, 6), weights(6, 20, 3, 3, depth=54)
+    check_layer({"transposed convolution"}, "ConvTranspose", x, w, strides=[2, 2], **extent)
 
 
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER", "VALID"])
@@ -97,11 +137,11 @@ def test_empty_images(check_layer, groups):
     check_layer(None, "Conv", x, w, constant(bias), group=groups, pads=[0, 1, 0, 1], expected=only_bias)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(40))
 def test_pool(check_layer, seed):
     random = np.random.default_rng(seed)
     is_max = seed % 2 == 0
-    window, size = random_window(random, [2, 3, 5], dilates=is_max)
+    window, size = random_window(random, [2, 3, 5], dilates=is_max, rank=3 if seed >= 30 else None)
     x = floats(random.integers(1, 3), random.integers(1, 80), *size)
     window["ceil_mode"] = int(random.integers(2))
     if is_max:
@@ -110,7 +150,7 @@ def test_pool(check_layer, seed):
         check_layer({"average pool"}, "AveragePool", x, count_include_pad=int(random.integers(2)), **window)
 
 
-@pytest.mark.parametrize("shape", [(1, 1000, 14, 14), (3, 5, 100, 90), (2, 33, 50)])
+@pytest.mark.parametrize("shape", [(1, 1000, 14, 14), (3, 5, 100, 90), (2, 33, 50), (2, 9, 3, 4, 5)])
 def test_global_pool(check_layer, shape):
     check_layer({"average pool"}, "GlobalAveragePool", floats(*shape))
     check_layer({"max pool"}, "GlobalMaxPool", floats(*shape))

@@ -6,7 +6,7 @@ function(add_cpu_objects target)
   target_sources(rabbet_internal PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
-file(GLOB engine_sources CONFIGURE_DEPENDS *.c steps/*.c)
+file(GLOB engine_sources CONFIGURE_DEPENDS *.c layers/*.c steps/*.c)
 add_cpu_objects(rabbet_cpu ${engine_sources})
 
 # The kernels are compiled once for each instruction set, with the flags that follow its name.
@@ -17,6 +17,11 @@ function(add_kernels isa)
   target_compile_definitions(rabbet_kernels_${isa} PRIVATE ISA_${upper} ISA_TEXT="${isa}")
   target_compile_options(rabbet_kernels_${isa} PRIVATE -fno-math-errno -ftree-vectorize ${ARGN})
 endfunction()
+
+# Left to itself, GCC for x86 does not interleave the independent chains of an unrolled formula.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(kernels/activation.c PROPERTIES COMPILE_OPTIONS "-fschedule-insns")
+endif()
 
 add_kernels(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -6,18 +6,26 @@ bool sliding_supports(const Node *node, const char **out_reason) {
     int rank = value_rank(node->outputs[0]);
     if (node->inputs[0]->tensor.dtype != RABBET_FLOAT32)
         return step_refuse(out_reason, "it is not in float32");
-    if (rank != 3 && rank != 4)
-        return step_refuse(out_reason, "it is not known to have one or two spatial axes");
+    if (rank < 3 || rank > 5)
+        return step_refuse(out_reason, "it is not known to have one, two or three spatial axes");
     return node_int(node, "channels_last") || step_refuse(out_reason, "its channels do not come last");
 }
 
-bool sliding_supports_conv(const Node *node, const char **out_reason) {
-    if (!node_is(node, "Conv") || !sliding_supports(node, out_reason))
+static bool supports_weights(const Node *node, const char **out_reason) {
+    if (!sliding_supports(node, out_reason))
         return false;
     const Value *bias = node_input(node, 2);
     if (!value_is_weights(node->inputs[1]) || (bias && !value_is_weights(bias)))
         return step_refuse(out_reason, "its weights or its bias are not constant");
     return tensor_count(&node->inputs[1]->tensor) > 0 || step_refuse(out_reason, "its weights are empty");
+}
+
+bool sliding_supports_conv(const Node *node, const char **out_reason) {
+    return node_is(node, "Conv") && supports_weights(node, out_reason);
+}
+
+bool sliding_supports_transposed(const Node *node, const char **out_reason) {
+    return node_is(node, "ConvTranspose") && supports_weights(node, out_reason);
 }
 
 float *sliding_bias(Compiler *compiler, const Node *node) {
@@ -26,13 +34,18 @@ float *sliding_bias(Compiler *compiler, const Node *node) {
 }
 
 static Plane plane_of(const Node *node, const Shape *input) {
-    static const WindowAxis flat = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
     const Shape *weights = node_input(node, 1) ? value_shape(node->inputs[1]) : NULL;
     Window window;
     // The shape rule has passed these very shapes.
     error_free(window_resolve(node, input, weights, &window));
-    return (Plane){window.rank == 2 ? window.axes[0] : flat, window.axes[window.rank - 1], window.batch,
-                   window.channels};
+    Plane plane = {axis_pointwise(1), window.axes[window.rank - 1], window.batch, window.channels};
+    if (window.rank >= 2)
+        plane.y = window.axes[window.rank - 2];
+    if (window.rank == 3) {
+        plane.z = window.axes[0];
+        plane.images = dim_multiply(plane.images, plane.z.output);
+    }
+    return plane;
 }
 
 Plane sliding_plane(const Planner *planner, const Node *node) {

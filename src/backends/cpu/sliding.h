@@ -4,10 +4,11 @@
 #include "backends/cpu/kernels/plane.h"
 #include "backends/cpu/step.h"
 
-// Float32, channels last, and one or two spatial axes.
+// Float32, channels last, and up to three spatial axes.
 bool sliding_supports(const Node *node, const char **out_reason);
-// Also a Conv whose weights and bias are constant.
+// Also a Conv, or else a ConvTranspose, whose weights and bias are constant.
 bool sliding_supports_conv(const Node *node, const char **out_reason);
+bool sliding_supports_transposed(const Node *node, const char **out_reason);
 // A Conv's bias for tail_compile, or NULL.
 float *sliding_bias(Compiler *compiler, const Node *node);
 Plane sliding_plane(const Planner *planner, const Node *node);

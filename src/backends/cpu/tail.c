@@ -130,14 +130,14 @@ Tail tail_compile(Compiler *compiler, const Value *sums, int64_t channels, float
 
 // ---- Planning ----
 
-static bool residual_broadcasts(const Planner *planner, const Tail *tail) {
+bool tail_broadcasts(const Planner *planner, const Tail *tail) {
     return tail->residual &&
            !shape_same(plan_shape(planner, tail->residual), plan_shape(planner, tail->sums));
 }
 
 void tail_plan_begin(Planner *planner, const Tail *tail, Epilogue *epilogue, float **output) {
     *epilogue = tail->epilogue;
-    if (residual_broadcasts(planner, tail)) {
+    if (tail_broadcasts(planner, tail)) {
         if (!epilogue->residual_is_last)
             epilogue->activation = (Activation){ACTIVATION_NONE};
         epilogue->residual_is_last = false;
@@ -198,7 +198,7 @@ static void broadcast_strides(const Shape *shape, int64_t out_strides[MAX_RANK])
 }
 
 void tail_plan_end(Planner *planner, const Tail *tail, float *const *output) {
-    if (!residual_broadcasts(planner, tail))
+    if (!tail_broadcasts(planner, tail))
         return;
     BroadcastSum *job = ARENA_NEW(planner->arena, BroadcastSum);
     job->kernels = planner->kernels;

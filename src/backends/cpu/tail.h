@@ -18,6 +18,9 @@ typedef struct Tail {
 // Claims what can follow `sums`. `bias` is NULL, or the node's own for each channel, which may be added to.
 Tail tail_compile(Compiler *compiler, const Value *sums, int64_t channels, float *bias);
 
+// Whether the residual has turned out to have another shape than the sums, so that tail_plan_end has work.
+bool tail_broadcasts(const Planner *planner, const Tail *tail);
+
 // Call these before and after adding the jobs that compute the sums. The first sets a job's epilogue, and
 // binds its output, a dense matrix.
 void tail_plan_begin(Planner *planner, const Tail *tail, Epilogue *epilogue, float **output);

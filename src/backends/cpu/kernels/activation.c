@@ -11,25 +11,46 @@ typedef struct Rows {
     int64_t columns;
 } Rows;
 
-INLINE void activate_lanes(ActivationKind kind, const Activation *activation, const Rows *rows, int64_t row,
-                           int64_t column, int64_t lanes) {
-    Vector alpha = kind == ACTIVATION_PRELU ? vector_load_up_to(activation->slopes + column, lanes)
-                                            : vector_splat(activation->alpha);
-    Vector x = vector_load_up_to(rows->from + row * rows->stride + column, lanes);
-    x = vector_activate(kind, x, alpha, activation->beta);
-    if (rows->addend)
-        x += vector_load_up_to(rows->addend + row * rows->addend_stride + column, lanes);
-    vector_store_up_to(rows->to + row * rows->stride + column, x, lanes);
+// A formula is a long chain of operations, so several vectors go through it side by side.
+enum { ABREAST = 4 };
+
+// So many rows of so many vectors.
+INLINE void activate_block(ActivationKind kind, const Activation *activation, const Rows *rows, Block block,
+                           int64_t lanes) {
+    Vector results[ABREAST];
+    UNROLL
+    for (int i = 0; i < block.rows * block.columns; i++) {
+        int64_t row = block.row + i / block.columns;
+        int64_t column = block.column + i % block.columns * LANES;
+        Vector alpha = kind == ACTIVATION_PRELU ? vector_load_up_to(activation->slopes + column, lanes)
+                                                : vector_splat(activation->alpha);
+        Vector x = vector_load_up_to(rows->from + row * rows->stride + column, lanes);
+        results[i] = vector_activate(kind, x, alpha, activation->beta);
+    }
+    UNROLL
+    for (int i = 0; i < block.rows * block.columns; i++) {
+        int64_t row = block.row + i / block.columns;
+        int64_t column = block.column + i % block.columns * LANES;
+        if (__builtin_expect(rows->addend != NULL, 0))
+            results[i] += vector_load_up_to(rows->addend + row * rows->addend_stride + column, lanes);
+        vector_store_up_to(rows->to + row * rows->stride + column, results[i], lanes);
+    }
 }
 
 // The arguments are copies, which the compiler can see that no store changes.
 INLINE void activate_rows(ActivationKind kind, Activation activation, Rows rows) {
-    for (int64_t row = 0; row < rows.count; row++) {
-        int64_t column = 0;
-        for (; column + LANES <= rows.columns; column += LANES)
-            activate_lanes(kind, &activation, &rows, row, column, LANES);
-        if (column < rows.columns)
-            activate_lanes(kind, &activation, &rows, row, column, rows.columns - column);
+    int64_t wide = rows.columns - rows.columns % (ABREAST * LANES);
+    int64_t tall = rows.count - rows.count % ABREAST;
+    for (int64_t row = 0; wide > 0 && row < rows.count; row++) {
+        for (int64_t column = 0; column < wide; column += ABREAST * LANES)
+            activate_block(kind, &activation, &rows, (Block){row, 1, column, ABREAST}, LANES);
+    }
+    for (int64_t column = wide; column < rows.columns; column += LANES) {
+        int64_t row = 0;
+        for (; row < tall && column + LANES <= rows.columns; row += ABREAST)
+            activate_block(kind, &activation, &rows, (Block){row, ABREAST, column, 1}, LANES);
+        for (; row < rows.count; row++)
+            activate_block(kind, &activation, &rows, (Block){row, 1, column, 1}, rows.columns - column);
     }
 }
 
@@ -50,6 +71,11 @@ static void apply(const Activation *activation, const float *from, float *to, in
 static void finish(const Epilogue *epilogue, float *output, int64_t stride, int64_t rows, int64_t columns) {
     const float *addend = epilogue->residual_is_last ? epilogue->residual : NULL;
     Rows all = {output, output, stride, addend, epilogue->residual_stride, rows, columns};
+    if (stride == columns && (!addend || all.addend_stride == columns) &&
+        epilogue->activation.kind != ACTIVATION_PRELU) {
+        all.count = 1;
+        all.columns = rows * columns;
+    }
     loops[epilogue->activation.kind](&epilogue->activation, &all);
 }
 

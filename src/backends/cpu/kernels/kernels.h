@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/cell.h"
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/depthwise.h"
+#include "backends/cpu/kernels/dots.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/matvec.h"
@@ -31,6 +32,7 @@
     GROUP(CopyKernels, copy)                  \
     GROUP(ReductionKernels, reduction)        \
     GROUP(WinogradKernels, winograd)          \
+    GROUP(DotKernels, dots)                   \
     GROUP(PoolingKernels, pooling)            \
     GROUP(GemmKernels, gemm)
 // clang-format on

@@ -9,7 +9,16 @@ typedef struct Plane {
     WindowAxis x;
     int64_t images;
     int64_t channels; // of the input
+    // Zeroed unless there is a third axis. Each slice of the output then counts as an image.
+    WindowAxis z;
+    // If this is not 0, the input is a ring that holds only so many of its latest rows.
+    int64_t ring_rows;
 } Plane;
+
+// An axis along which each output reads the input at its own place.
+static inline WindowAxis axis_pointwise(int64_t length) {
+    return (WindowAxis){.input = length, .output = length, .kernel = 1, .stride = 1, .dilation = 1};
+}
 
 // Output pixels are numbered through all the images, row by row.
 static inline int64_t plane_pixels(const Plane *plane) {
@@ -61,8 +70,24 @@ static inline Range axis_taps(const WindowAxis *axis, int64_t output) {
     return (Range){axis_taps_before(axis, output, 0), axis_taps_before(axis, output, axis->input)};
 }
 
-// In floats from the start of the input, to the row under one of a strip's vertical taps.
-static inline int64_t plane_row_offset(const Plane *plane, const Strip *strip, int64_t tap) {
-    int64_t row = strip->image * plane->y.input + axis_position(&plane->y, strip->y, tap);
-    return row * plane->x.input * plane->channels;
+// A window's rows are numbered through its slices.
+static inline int64_t plane_window_rows(const Plane *plane) {
+    return MAX(plane->z.kernel, 1) * plane->y.kernel;
+}
+
+// The row of the input under one row of a strip's windows, or NULL in the padding.
+static inline const float *plane_row(const Plane *plane, const float *input, const Strip *strip, int64_t tap) {
+    int64_t image = strip->image;
+    if (plane->z.kernel > 0) {
+        int64_t slice = axis_position(&plane->z, image % plane->z.output, tap / plane->y.kernel);
+        if (!axis_holds(&plane->z, slice))
+            return NULL;
+        image = image / plane->z.output * plane->z.input + slice;
+        tap %= plane->y.kernel;
+    }
+    int64_t y = axis_position(&plane->y, strip->y, tap);
+    if (!axis_holds(&plane->y, y) || plane->x.input == 0)
+        return NULL;
+    int64_t row = image * plane->y.input + y;
+    return input + (plane->ring_rows > 0 ? row % plane->ring_rows : row) * plane->x.input * plane->channels;
 }

@@ -12,6 +12,8 @@ typedef struct Patch {
     const float *first;
     int64_t rows;
     int64_t row_step;
+    int64_t rows_to_wrap; // before the end of a ring
+    int64_t ring_floats;
     int64_t columns;
     int64_t column_step;
     float scale; // of a sum
@@ -29,8 +31,9 @@ INLINE void pool_vectors(bool is_max, int vectors, Patch patch, int64_t channel,
     for (int64_t row = 0; row < patch.rows; row++) {
         Vector parts[WIDE] = {nothing, nothing, nothing, nothing};
         Vector *results = is_max ? totals : parts;
+        int64_t offset = row * patch.row_step - (row < patch.rows_to_wrap ? 0 : patch.ring_floats) + channel;
         for (int64_t column = 0; column < patch.columns; column++) {
-            const float *from = patch.first + row * patch.row_step + column * patch.column_step + channel;
+            const float *from = patch.first + offset + column * patch.column_step;
             UNROLL
             for (int v = 0; v < vectors; v++)
                 results[v] = combine(is_max, results[v], vector_load_up_to(from + v * LANES, lanes));
@@ -62,27 +65,29 @@ static float counted_taps(const Pooling *pooling, const WindowAxis *axis, int64_
                                            : on_input);
 }
 
-static void pool_strip(const Pooling *pooling, const Strip *strip, Range channels) {
+static void pool_strip(const Pooling *pooling, const Strip *strip, Range channels, float *output) {
     const Plane *plane = &pooling->plane;
     Range rows = axis_taps(&plane->y, strip->y);
+    const float *first_row = plane_row(plane, pooling->input, strip, rows.begin);
     Patch patch = {
-        .rows = rows.end - rows.begin,
+        .rows = first_row ? rows.end - rows.begin : 0,
         .row_step = MIN(plane->y.dilation, plane->y.input) * plane->x.input * plane->channels,
+        .ring_floats = plane->ring_rows * plane->x.input * plane->channels,
         .column_step = MIN(plane->x.dilation, plane->x.input) * plane->channels,
     };
+    if (first_row && plane->ring_rows > 0)
+        patch.rows_to_wrap = divide_up(patch.ring_floats - (first_row - pooling->input), patch.row_step);
     float counted_rows = counted_taps(pooling, &plane->y, strip->y, patch.rows);
-    for (int64_t i = 0; i < strip->count; i++) {
+    for (int64_t i = 0; i < strip->count; i++, output += plane->channels) {
         int64_t x = strip->x + i;
         Range columns = axis_taps(&plane->x, x);
-        float *output = pooling->output + (strip->pixel + i) * plane->channels;
         patch.columns = columns.end - columns.begin;
         if (patch.rows == 0 || patch.columns == 0) {
             for (int64_t channel = channels.begin; channel < channels.end; channel++)
                 output[channel] = pooling->is_max ? -FLT_MAX : 0;
             continue;
         }
-        patch.first = pooling->input + plane_row_offset(plane, strip, rows.begin) +
-                      axis_position(&plane->x, x, columns.begin) * plane->channels;
+        patch.first = first_row + axis_position(&plane->x, x, columns.begin) * plane->channels;
         if (pooling->is_max) {
             pool_patch(true, patch, channels, output);
         } else {
@@ -92,10 +97,10 @@ static void pool_strip(const Pooling *pooling, const Strip *strip, Range channel
     }
 }
 
-static void pool(const Pooling *pooling, Range pixels, Range channels) {
+static void pool(const Pooling *pooling, Range pixels, Range channels, float *output) {
     const Plane *plane = &pooling->plane;
     for (Strip strip = strip_first(plane, pixels); strip.count > 0; strip_advance(&strip, plane, pixels))
-        pool_strip(pooling, &strip, channels);
+        pool_strip(pooling, &strip, channels, output + (strip.pixel - pixels.begin) * plane->channels);
 }
 
 const PoolingKernels ISA_NAME(pooling_kernels) = {pool};

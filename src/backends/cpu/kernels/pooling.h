@@ -8,9 +8,9 @@ typedef struct Pooling {
     bool is_max;         // NaN wins only where there is nothing else
     bool counts_padding; // in a mean
     const float *input;
-    float *output;
 } Pooling;
 
 typedef struct PoolingKernels {
-    void (*pool)(const Pooling *pooling, Range pixels, Range channels);
+    // `output` is where the first of the pixels goes. The plane has no third axis.
+    void (*pool)(const Pooling *pooling, Range pixels, Range channels, float *output);
 } PoolingKernels;

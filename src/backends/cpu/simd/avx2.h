@@ -106,6 +106,10 @@ INLINE void vector_store_partial(void *to, Vector x, int count) {
     }
 }
 
+INLINE Vector vector_permute(Vector x, const uint32_t indices[LANES]) {
+    return _mm256_permutevar8x32_ps(x, _mm256_loadu_si256((const __m256i *)indices));
+}
+
 INLINE float vector_sum(Vector x) {
     __m128 four = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
     __m128 two = four + _mm_movehl_ps(four, four);

@@ -91,6 +91,10 @@ INLINE void vector_store_partial(void *to, Vector x, int count) {
     _mm512_mask_storeu_ps(to, first_lanes(count), x);
 }
 
+INLINE Vector vector_permute(Vector x, const uint32_t indices[LANES]) {
+    return _mm512_permutexvar_ps(_mm512_loadu_si512(indices), x);
+}
+
 INLINE float vector_sum(Vector x) {
     return _mm512_reduce_add_ps(x);
 }

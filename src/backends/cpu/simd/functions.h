@@ -23,6 +23,9 @@ typedef struct Exponential {
 
 #define EXP_LOWEST (-86.5F)
 #define EXP_HIGHEST 89.0F
+// ln 2 comes in two parts, the first so short that its product with a small integer is exact.
+#define LN2_HIGH 0.693359375F
+#define LN2_LOW (-2.12194440e-4F)
 
 // For x from EXP_LOWEST to EXP_HIGHEST.
 INLINE Exponential exponential_of(Vector x) {
@@ -32,9 +35,8 @@ INLINE Exponential exponential_of(Vector x) {
     const float rounder = 0x1.8p23F + 126;
     Vector rounded = vector_fma(x, vector_splat(1.44269504F), vector_splat(rounder));
     Vector n = rounded - rounder;
-    // ln 2 comes in two parts, the first so short that its product is exact.
-    Vector rest = vector_fma(n, vector_splat(-0.693359375F), x);
-    rest = vector_fma(n, vector_splat(2.12194440e-4F), rest);
+    Vector rest = vector_fma(n, vector_splat(-LN2_HIGH), x);
+    rest = vector_fma(n, vector_splat(-LN2_LOW), rest);
     Vector tail = vector_polynomial(rest, coefficients, COUNT_OF(coefficients));
     return (Exponential){vector_to_exponent(rounded), vector_fma(rest * rest, tail, rest)};
 }
@@ -57,9 +59,20 @@ INLINE Vector vector_expm1(Vector x) {
     return vector_fma(power, parts.fraction, power - 1.0F);
 }
 
+// e^-x is 2^n above / below, by Pade's approximant, whose division merges with the sigmoid's own.
 INLINE Vector vector_sigmoid(Vector x) {
-    Vector half = vector_half_exp(vector_clamp(-x, EXP_LOWEST, EXP_HIGHEST));
-    return 1.0F / vector_fma(half, vector_splat(2), vector_splat(1));
+    const float rounder = 0x1.8p23F + 127;
+    x = vector_clamp(x, -EXP_HIGHEST, -EXP_LOWEST);
+    Vector rounded = vector_fma(x, vector_splat(-1.44269504F), vector_splat(rounder));
+    Vector n = rounded - rounder;
+    Vector rest = vector_fma(n, vector_splat(LN2_HIGH), x);
+    rest = vector_fma(n, vector_splat(LN2_LOW), rest);
+    Vector square = rest * rest;
+    Vector even = vector_fma(square, vector_splat(0.2F), vector_splat(2));
+    Vector odd = vector_fma(square, vector_splat(1.0F / 60), vector_splat(1));
+    Vector below = vector_fma(rest, odd, even);
+    Vector above = vector_fma(-rest, odd, even);
+    return below / vector_fma(vector_to_exponent(rounded), above, below);
 }
 
 INLINE Vector vector_tanh(Vector x) {

@@ -99,6 +99,11 @@ INLINE void vector_store_partial(void *to, Vector x, int count) {
     }
 }
 
+INLINE Vector vector_permute(Vector x, const uint32_t indices[LANES]) {
+    uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), vld1q_u32(indices), 0x04040404);
+    return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(x), vreinterpretq_u8_u32(bytes)));
+}
+
 INLINE float vector_sum(Vector x) {
     return vaddvq_f32(x);
 }

@@ -92,6 +92,11 @@ INLINE void vector_store_partial(void *to, Vector x, int count) {
         vector_store(to, x);
 }
 
+INLINE Vector vector_permute(Vector x, const uint32_t indices[LANES]) {
+    (void)indices;
+    return x;
+}
+
 INLINE float vector_sum(Vector x) {
     return x;
 }

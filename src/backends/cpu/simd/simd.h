@@ -14,6 +14,7 @@
 //     vector_round      to the nearest, ties to even
 //     vector_to_exponent  moves the lowest bits of each lane to where a float's exponent lies
 //     vector_sum, _largest  across the lanes
+//     vector_permute    lane i of the result is lane indices[i]
 //     vector_transpose  of LANES vectors, in place
 #pragma once
 

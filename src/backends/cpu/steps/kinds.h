@@ -8,10 +8,9 @@
 #define STEP_KINDS(KIND)    \
     KIND(recurrent_step)    \
     KIND(dense_step)        \
-    KIND(depthwise_step)    \
     KIND(winograd_step)     \
-    KIND(convolution_step)  \
-    KIND(pooling_step)      \
+    KIND(transposed_step)   \
+    KIND(layers_step)       \
     KIND(matmul_step)       \
     KIND(attention_step)    \
     KIND(layer_norm_step)   \

@@ -1,6 +1,7 @@
 // A Conv by Winograd's method, where the cost model finds that faster.
 #include "backends/cpu/winograd.h"
 
+#include "backends/cpu/layers/filters.h"
 #include "backends/cpu/sliding.h"
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/tail.h"
@@ -20,10 +21,11 @@ typedef struct WinogradJob {
 
 static const WinogradForm *form_of(const Compiler *compiler, const Node *node) {
     Plane plane = sliding_likely_plane(node);
-    if (node_int(node, "group") != 1 || plane.y.stride != 1 || plane.x.stride != 1 ||
-        plane_pixels(&plane) == 0)
+    FilterSource source = filter_source(node);
+    if (source.groups != 1 || plane.z.kernel > 0 || plane.y.stride != 1 || plane.x.stride != 1 ||
+        product_prefers_dots(compiler->kernels, &source))
         return NULL;
-    return winograd_choose(compiler->kernels, &plane, value_shape(node->inputs[1])->dims[0]);
+    return winograd_choose(compiler->kernels, &plane, source.filters);
 }
 
 static bool pays(const Compiler *compiler, const Node *node) {

@@ -1,0 +1,20 @@
+#include "backends/cpu/layers/filters.h"
+
+FilterSource filter_source(const Node *node) {
+    const Tensor *weights = &node->inputs[1]->tensor;
+    Ints dilations = node_ints(node, "dilations");
+    bool is_dilated = dilations.count > 0 && dilations.items[dilations.count - 1] > 1;
+    return (FilterSource){
+        .data = weights->data,
+        .filters = weights->shape.dims[0],
+        .groups = node_int(node, "group"),
+        .channels = weights->shape.dims[1],
+        .taps = shape_product(&weights->shape, 2, weights->shape.rank),
+        .adjacent_taps = is_dilated ? 1 : shape_dim(&weights->shape, -1),
+    };
+}
+
+const Filters *filters_pack(Compiler *compiler, const FilterSource *source) {
+    return depthwise_suits(compiler->kernels, source) ? depthwise_pack(compiler, source)
+                                                      : product_pack(compiler, source);
+}
