@@ -38,7 +38,9 @@ def test_slice_bounds(step):
     x = counting(2, 5)
     for start, end in itertools.product([LOWEST, -5, -2, 0, 3, 5, HIGHEST], [LOWEST, -6, -1, 0, 4, HIGHEST]):
         # Unlike Python, ONNX moves a start before the front onto the first element.
-        assert_same(run_op("Slice", x, [start], [end], [-1], [step]), x[:, max(start, -5) : end : step])
+        # The highest end means "all the way" in either direction, as in ONNX Runtime.
+        expected = x[:, max(start, -5) : None if end == HIGHEST else end : step]
+        assert_same(run_op("Slice", x, [start], [end], [-1], [step]), expected)
 
 
 def test_slice_of_several_axes():
