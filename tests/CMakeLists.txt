@@ -32,3 +32,7 @@ target_link_libraries(custom_op PRIVATE rabbet)
 
 add_executable(list_operators tools/list_operators.c)
 target_link_libraries(list_operators PRIVATE rabbet_internal)
+
+add_library(unoptimized MODULE tools/skip_passes.c)
+target_link_libraries(unoptimized PRIVATE -Wl,--whole-archive rabbet_internal -Wl,--no-whole-archive)
+target_link_options(unoptimized PRIVATE LINKER:--wrap=passes_optimize)

@@ -98,8 +98,8 @@ def raise_error(error, *_):
         raise RabbetError(status, message)
 
 
-def load_api():
-    library = c.CDLL(str(BUILD / "librabbet.so"))
+def load_api(path="librabbet.so"):
+    library = c.CDLL(str(BUILD / path))
     functions = {name: getattr(library, f"rabbet_{name}") for name in SIGNATURES}
     for name, (result, *parameters) in SIGNATURES.items():
         functions[name].argtypes = parameters

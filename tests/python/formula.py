@@ -1,6 +1,7 @@
 """Small models written as formulas, for testing what the passes make of them."""
 
 from collections import Counter
+from itertools import count
 
 import numpy as np
 import onnx
@@ -66,13 +67,15 @@ class Formula:
         self.dtype = dtype
         self.random = np.random.default_rng(0)
         self.nodes = []
+        self.numbers = count()
         self.inputs = []
         self.constants = []
         self.feeds = {}
 
     def __getattr__(self, op):
         def add_node(*inputs, outputs=1, **attributes):
-            names = [f"{op}{len(self.nodes)}_{port}" for port in range(outputs)]
+            number = next(self.numbers)
+            names = [f"{op}{number}_{port}" for port in range(outputs)]
             operands = ["" if value is None else self.term(value).name for value in inputs]
             self.nodes.append(helper.make_node(op, operands, names, **attributes))
             terms = [Term(self, name) for name in names]

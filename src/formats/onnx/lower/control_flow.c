@@ -116,7 +116,7 @@ static Error *lower_without_trips(const LoopRecipe *recipe, Error *error) {
     }
     error_free(error);
     lowering_set_outputs(recipe->lowering, values_joined(recipe->lowering->scratch, recipe->initial,
-                                                        (ValueList){stacks.items, stacks.count}));
+                                                         (ValueList){stacks.items, stacks.count}));
     return NULL;
 }
 
