@@ -51,6 +51,7 @@ add_library(rabbet_internal STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
 
 add_subdirectory(src/backends/cpu)
+add_subdirectory(src/backends/cuda)
 
 if(RABBET_CLI)
   add_subdirectory(cli)

@@ -21,6 +21,8 @@ typedef struct Call {
     Texts dims;
     Texts backends;
     int threads;
+    const char *precision;
+    const char *workspace;
     bool help;
 } Call;
 

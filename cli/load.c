@@ -1,5 +1,9 @@
 #include "load.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+
 #include "graph.h"
 
 static void print_warning(void *context, const char *message) {
@@ -35,11 +39,40 @@ static void set_dim(rabbet_options *options, const char *argument) {
     check_option(rabbet_options_set_dim(options, text_between(argument, separator), size));
 }
 
+static rabbet_precision parse_precision(const char *argument) {
+    static const char *const names[] = {
+        [RABBET_PRECISION_FP32] = "fp32", [RABBET_PRECISION_FP16] = "fp16", [RABBET_PRECISION_BF16] = "bf16"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (strcasecmp(argument, names[i]) == 0)
+            return i;
+    fail_usage("--precision takes fp32, fp16 or bf16, not '%s'", argument);
+}
+
+// Each unit is 1024 of the one before, whether it is written as M, MB or MiB.
+static size_t parse_workspace(const char *argument) {
+    static const char letters[] = "KMGT";
+    char *unit = NULL;
+    double bytes = strtod(argument, &unit);
+    unit += strspn(unit, " ");
+    const char *letter = *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
+    if (letter) {
+        bytes *= (double)((int64_t)1024 << 10 * (letter - letters));
+        unit += tolower((unsigned char)unit[1]) == 'i' ? 2 : 1;
+    }
+    if ((*unit && strcasecmp(unit, "B") != 0) || !(bytes >= 1 && bytes < (double)SIZE_MAX))
+        fail_usage("--workspace takes a size in bytes, K, M, G or T, as in 512M, not '%s'", argument);
+    return (size_t)bytes;
+}
+
 static rabbet_options *create_options(const Call *call) {
     rabbet_options *options = NULL;
     check(rabbet_options_create(&options));
     rabbet_options_set_warning_handler(options, print_warning, NULL);
     rabbet_options_set_threads(options, call->threads);
+    if (call->precision)
+        rabbet_options_set_precision(options, parse_precision(call->precision));
+    if (call->workspace)
+        rabbet_options_set_workspace_limit(options, parse_workspace(call->workspace));
     for (int i = 0; i < call->shapes.count; i++)
         set_shape(options, call->shapes.items[i]);
     for (int i = 0; i < call->dims.count; i++)

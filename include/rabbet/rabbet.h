@@ -178,7 +178,7 @@ RABBET_API rabbet_error *rabbet_options_add_kernel(rabbet_options *options, cons
                                                    rabbet_kernel_function run, void *context);
 
 // Read by rabbet_program_compile. Back ends are tried in the order added, and the portable kernels take
-// what is left. A back end is "cpu" (the default), "portable", or the path of a module (see backend.h).
+// what is left. A back end is "cpu" (the default), "cuda", "portable", or a module's path (see backend.h).
 // If a device is missing, fails or runs out of memory, even in a run, the back ends after it take over
 // with one warning. With none after it, that is an error.
 RABBET_API rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *backend);

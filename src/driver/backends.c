@@ -44,8 +44,18 @@ static bool is_path(const char *name) {
     return strchr(name, '/') || strstr(name, ".so");
 }
 
+// It lies beside the library, wherever that was installed.
+static const char *cuda_module_path(Arena *arena) {
+    Dl_info library = {0};
+    const char *slash = dladdr(&cpu_backend, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    int folder_length = slash ? (int)(slash + 1 - library.dli_fname) : 0;
+    return arena_format(arena, "%.*slibrabbet_cuda.so", folder_length, slash ? library.dli_fname : "");
+}
+
 static Error *find_table(Arena *arena, const char *name, const rabbet_host *host,
                          const rabbet_backend **out_table) {
+    if (text_equal(name, "cuda"))
+        return load_module(arena, cuda_module_path(arena), host, out_table);
     if (is_path(name))
         return load_module(arena, strchr(name, '/') ? name : arena_format(arena, "./%s", name), host,
                            out_table);
@@ -73,8 +83,9 @@ static Error *check_names(const StringVector *names) {
             MAX_BACKENDS);
     for (int i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        REQUIRE(is_path(name) || text_equal(name, "cpu") || text_equal(name, "portable"),
-                "there is no back end '%s'; choose cpu, portable, or the path of a module", name);
+        REQUIRE(is_path(name) || text_equal(name, "cpu") || text_equal(name, "cuda") ||
+                    text_equal(name, "portable"),
+                "there is no back end '%s'; choose cpu, cuda, portable, or the path of a module", name);
     }
     return NULL;
 }

@@ -43,6 +43,7 @@ class RabbetError(Exception):
 
 # Each function's result, and then its parameters.
 SIGNATURES = {
+    "isa": (c.c_char_p,),
     "error_status": (c.c_int, Handle),
     "error_message": (c.c_char_p, Handle),
     "error_free": (None, Handle),

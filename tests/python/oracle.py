@@ -40,13 +40,14 @@ def make_model(nodes, inputs, outputs, constants=None, opset=21, open_dims=False
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
 
-def expected_outputs(model, feeds):
+def expected_outputs(model, feeds, threads=1):
     # With its optimizations on, ONNX Runtime gets some valid models wrong.
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    serialized = model if isinstance(model, bytes) else model.SerializeToString()
+    session = onnxruntime.InferenceSession(serialized, options, ["CPUExecutionProvider"])
     given = {name: value for name, value in feeds.items() if value is not None}
     results = session.run(
         None, {name: v if isinstance(v, list) else np.asarray(v) for name, v in given.items()}
