@@ -27,6 +27,7 @@ typedef struct rabbet_tensor rabbet_tensor;
 typedef struct rabbet_pool rabbet_pool;
 typedef struct rabbet_options rabbet_options;
 typedef struct rabbet_model rabbet_model;
+typedef struct rabbet_partition rabbet_partition;
 typedef struct rabbet_program rabbet_program;
 typedef struct rabbet_session rabbet_session;
 typedef struct rabbet_graph rabbet_graph;
@@ -183,6 +184,22 @@ RABBET_API rabbet_error *rabbet_options_add_kernel(rabbet_options *options, cons
 // with one warning. With none after it, that is an error.
 RABBET_API rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *backend);
 
+typedef enum rabbet_match {
+    RABBET_MATCH_OP = 1,   // in any case, with or without its domain
+    RABBET_MATCH_NODE = 2, // as rabbet_node_name gives it
+} rabbet_match;
+
+// Adds a rule to the selection, which rabbet_program_compile and rabbet_model_partition read. The nodes that
+// match go only to that back end; with "portable", to no engine; and with NULL, to whichever takes them. In
+// a pattern, `*` stands for any text. Of the rules that match a node, the last holds. A pattern that matches
+// nothing is an error, or a warning if it is an op that the model merely lacks.
+RABBET_API rabbet_error *rabbet_options_assign(rabbet_options *options, rabbet_match match,
+                                               const char *pattern, const char *backend);
+// For rabbet_model_partition: the fewest nodes of an engine, and the most engines of each back end in each
+// graph. 0 is the default: 3 nodes with a selection and otherwise what a program has, and any number of
+// engines.
+RABBET_API void rabbet_options_set_engine_limits(rabbet_options *options, int min_nodes, int max_engines);
+
 typedef enum rabbet_precision {
     RABBET_PRECISION_FP32 = 0,
     RABBET_PRECISION_FP16 = 1,
@@ -264,6 +281,45 @@ RABBET_API int64_t rabbet_value_dim(const rabbet_value *value, int axis);
 RABBET_API const char *rabbet_value_dim_name(const rabbet_value *value, int axis);
 // A constant's elements, which may be unaligned; NULL for any other value.
 RABBET_API const void *rabbet_value_data(const rabbet_value *value);
+
+// ---- Partitions: a model cut into engines, and the nodes left between them ----
+
+// Later releases may add fields at the end.
+typedef struct rabbet_part {
+    const char *backend;       // NULL for nodes that are left out of every engine
+    const rabbet_node *parent; // the control flow whose body the part is of; NULL in the main graph
+    const rabbet_node *const *nodes;
+    const char *const *reasons; // why each node is left out; NULL for an engine
+    int node_count;
+    const rabbet_value *const *inputs; // constants are copied in, and are not among them
+    int input_count;
+    const rabbet_value *const *outputs; // none if nothing needs the part
+    int output_count;
+    const rabbet_node *const *control_inputs;
+    int control_input_count;
+    // With open dimensions at 1, and each body counted once. What cannot be worked out counts as 0.
+    double flops;
+    size_t input_bytes;
+    size_t output_bytes;
+} rabbet_part;
+
+// With a selection, every node that it does not leave out is a candidate, even of an op that Rabbet does not
+// know, and back ends are only names. With none, this shows what rabbet_program_compile would do.
+RABBET_API rabbet_error *rabbet_model_partition(rabbet_model *model, const rabbet_options *options,
+                                                rabbet_partition **out_partition);
+RABBET_API void rabbet_partition_free(rabbet_partition *partition);
+// The graph that was cut.
+RABBET_API const rabbet_graph *rabbet_partition_graph(const rabbet_partition *partition);
+// Each node is in one part, and a graph's parts come in an order that can run. NULL past the end.
+RABBET_API const rabbet_part *rabbet_partition_part(const rabbet_partition *partition, int index);
+// A part of the main graph that has outputs, as a model of the same format.
+RABBET_API rabbet_error *rabbet_partition_model(const rabbet_partition *partition, int index,
+                                                rabbet_model **out_model);
+
+// One model from several, in any order, joined by the names of their inputs and outputs. Its inputs are those
+// that no part gives, and unless the options say otherwise, its outputs are those that no part takes.
+RABBET_API rabbet_error *rabbet_model_join(rabbet_model *const *parts, int count,
+                                           const rabbet_options *options, rabbet_model **out_model);
 
 // ---- Programs: a model made ready to run ----
 

@@ -3,18 +3,13 @@
 #include "driver/compile.h"
 #include "driver/convert.h"
 
-static const Options *or_defaults(const Options *options) {
-    static const Options defaults = {0};
-    return options ? options : &defaults;
-}
-
 rabbet_error *rabbet_model_open(const char *path, const rabbet_options *options, rabbet_model **out_model) {
-    return model_load(path, (Bytes){0}, or_defaults(options), out_model);
+    return model_load(path, (Bytes){0}, options_or_defaults(options), out_model);
 }
 
 rabbet_error *rabbet_model_open_bytes(const void *bytes, size_t size, const rabbet_options *options,
                                       rabbet_model **out_model) {
-    return model_load(NULL, (Bytes){bytes, size}, or_defaults(options), out_model);
+    return model_load(NULL, (Bytes){bytes, size}, options_or_defaults(options), out_model);
 }
 
 void rabbet_model_free(rabbet_model *model) {
@@ -34,12 +29,12 @@ bool rabbet_model_supports(const rabbet_model *model, const rabbet_node *node) {
 }
 
 rabbet_error *rabbet_model_save(const rabbet_model *model, const char *path, const rabbet_options *options) {
-    return model_convert(model, path, or_defaults(options));
+    return model_convert(model, path, options_or_defaults(options));
 }
 
 rabbet_error *rabbet_program_compile(rabbet_model *model, const rabbet_options *options,
                                      rabbet_program **out_program) {
-    return model_compile(model, or_defaults(options), &host_table, out_program);
+    return model_compile(model, options_or_defaults(options), &host_table, out_program);
 }
 
 void rabbet_program_free(rabbet_program *program) {

@@ -12,6 +12,7 @@ typedef struct Addition {
     Shape shape;
     int64_t size;
     CustomKernel kernel;
+    SelectionRule rule;
 } Addition;
 
 static Error *add(Error *(*adder)(void *context), Addition addition) {
@@ -52,6 +53,12 @@ static Error *add_dim(void *context) {
 static Error *add_kernel(void *context) {
     const Addition *addition = context;
     custom_kernels_add(addition->options->arena, &addition->options->kernels, addition->kernel);
+    return NULL;
+}
+
+static Error *add_rule(void *context) {
+    const Addition *addition = context;
+    selection_add(addition->options->arena, &addition->options->selection, addition->rule);
     return NULL;
 }
 
@@ -107,6 +114,17 @@ rabbet_error *rabbet_options_add_kernel(rabbet_options *options, const char *dom
 
 rabbet_error *rabbet_options_add_backend(rabbet_options *options, const char *backend) {
     return add(add_string, (Addition){options, backend, &options->backends});
+}
+
+rabbet_error *rabbet_options_assign(rabbet_options *options, rabbet_match match, const char *pattern,
+                                    const char *backend) {
+    REQUIRE(match == RABBET_MATCH_OP || match == RABBET_MATCH_NODE, "%d is not a kind of match", (int)match);
+    return add(add_rule, (Addition){options, .rule = {match, pattern, backend}});
+}
+
+void rabbet_options_set_engine_limits(rabbet_options *options, int min_nodes, int max_engines) {
+    options->min_engine_nodes = MAX(min_nodes, 0);
+    options->max_engines = MAX(max_engines, 0);
 }
 
 void rabbet_options_set_precision(rabbet_options *options, rabbet_precision precision) {

@@ -53,3 +53,22 @@ void map_put(Arena *arena, Map *map, const char *key, void *value) {
     map->count += !entry->key;
     *entry = (MapEntry){key, value, hash};
 }
+
+typedef struct AddressText {
+    char text[2 * sizeof(void *) + 1];
+} AddressText;
+
+static AddressText spell(const void *address) {
+    AddressText spelled = {""};
+    for (size_t i = 0; i < 2 * sizeof address; i++)
+        spelled.text[i] = (char)('a' + ((uintptr_t)address >> 4 * i & 0xF));
+    return spelled;
+}
+
+void *map_get_address(const Map *map, const void *address) {
+    return map_get(map, spell(address).text);
+}
+
+void map_put_address(Arena *arena, Map *map, const void *address, void *value) {
+    map_put(arena, map, arena_string(arena, spell(address).text), value);
+}

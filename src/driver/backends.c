@@ -65,7 +65,7 @@ static Error *find_table(Arena *arena, const char *name, const rabbet_host *host
 
 static Error *open_backend(Program *program, const char *name, rabbet_precision precision,
                            const rabbet_host *host) {
-    Backend backend = {.index = program->backend_count};
+    Backend backend = {.name = arena_string(program->arena, name), .index = program->backend_count};
     TRY(find_table(program->arena, name, host, &backend.table));
     if (backend.table->open) {
         rabbet_backend_options options = {sizeof options, pool_threads(program->pool), precision,

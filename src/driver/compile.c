@@ -2,7 +2,7 @@
 
 #include "driver/backends.h"
 #include "driver/lower.h"
-#include "passes/passes.h"
+#include "driver/selecting.h"
 
 typedef struct Compilation {
     Arena *arena;
@@ -23,10 +23,6 @@ typedef struct Spare {
 
 static void release_spare(void *resource) {
     program_release(((Spare *)resource)->program);
-}
-
-static void release_model(void *model) {
-    model_release(model);
 }
 
 static void release_pool(void *pool) {
@@ -56,25 +52,30 @@ static void keep_spare(const Compilation *compilation, StringVector backends) {
     Program *program = compilation->program;
     Spare *spare = ARENA_NEW(program->arena, Spare);
     spare->model = compilation->model;
-    spare->options =
-        (Options){.backends = backends, .pool = program->pool, .warnings = compilation->options->warnings};
+    spare->options = (Options){.backends = backends,
+                               .selection = program->selection,
+                               .pool = program->pool,
+                               .warnings = compilation->options->warnings};
     spare->host = compilation->host;
     arena_defer(program->arena, release_spare, spare);
     program->fallback = (Fallback){find_spare, spare};
 }
 
-static Error *optimize(const Model *model, const Program *program, Graph **out_core) {
+static Error *optimize(const Model *model, const Program *program, const Warnings *warnings,
+                       Graph **out_core) {
+    TRY(selection_check(model, &program->selection, warnings, program->arena));
     TRY(model_lower(model, program->arena, out_core));
     // One layout serves the whole graph, and the first back end gets most of it.
     bool channels_last = program->backend_count > 0 && program->backends[0].table->wants_channels_last;
-    return passes_optimize(*out_core, &(PassOptions){.channels_last = channels_last});
+    return selection_optimize(model, &program->selection, *out_core,
+                              &(PassOptions){.channels_last = channels_last});
 }
 
 static Error *compile(void *context) {
     Compilation *compilation = context;
     Arena *arena = compilation->arena;
     const Options *options = compilation->options;
-    arena_defer(arena, release_model, model_retain(compilation->model));
+    model_keep(arena, compilation->model);
     Program *program = compilation->program = ARENA_NEW(arena, Program);
     program->arena = arena;
     program->references = 1;
@@ -83,13 +84,17 @@ static Error *compile(void *context) {
         TRY(pool_create(options->threads, &program->pool));
     arena_defer(arena, release_pool, program->pool);
     program->workspace_limit = options->workspace_limit > 0 ? options->workspace_limit : SIZE_MAX;
+    program->nature_of = compilation->model->model.format->nature_of;
+    for (int i = 0; i < options->selection.count; i++)
+        selection_add(arena, &program->selection, options->selection.items[i]);
     StringVector fallbacks = {0};
     TRY(backends_open(program, options, compilation->host, &fallbacks));
     if (fallbacks.count > 0)
         keep_spare(compilation, fallbacks);
 
     Graph *core = NULL;
-    TRY(model_error(compilation->model, optimize(&compilation->model->model, program, &core)));
+    TRY(model_error(compilation->model,
+                    optimize(&compilation->model->model, program, &options->warnings, &core)));
     Error *error = program_compile(program, core, &options->warnings);
     if (!is_device_failure(error) || !program->fallback.find)
         return error;

@@ -40,9 +40,24 @@ Error *model_load(const char *path, Bytes bytes, const Options *options, rabbet_
     return path ? error_context(error, "%s", path) : error;
 }
 
-rabbet_model *model_retain(rabbet_model *model) {
+static void release(void *model) {
+    model_release(model);
+}
+
+void model_keep(Arena *arena, rabbet_model *model) {
     atomic_fetch_add(&model->references, 1);
-    return model;
+    arena_defer(arena, release, model);
+}
+
+rabbet_model *model_derive(Arena *root, rabbet_model *original) {
+    model_keep(root, original);
+    rabbet_model *handle = ARENA_NEW(root, rabbet_model);
+    handle->model = original->model;
+    handle->model.arena = root;
+    handle->model.is_as_read = false;
+    handle->path = original->path;
+    handle->references = 1;
+    return handle;
 }
 
 void model_release(rabbet_model *model) {

@@ -12,7 +12,10 @@ struct rabbet_model {
 
 // Reads the file if `path` is not NULL, and otherwise a copy of the bytes.
 Error *model_load(const char *path, Bytes bytes, const Options *options, rabbet_model **out_model);
-rabbet_model *model_retain(rabbet_model *model);
+// Keeps the model alive as long as the arena.
+void model_keep(Arena *arena, rabbet_model *model);
+// A handle in a new root for a model made from another, which it keeps alive. The caller gives it its graph.
+rabbet_model *model_derive(Arena *root, rabbet_model *original);
 void model_release(rabbet_model *model);
 
 // Puts the model's path before the message. NULL stays NULL.

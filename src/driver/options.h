@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "ops/custom.h"
+#include "partition/selection.h"
 #include "runtime/program.h"
 
 typedef struct InputOption {
@@ -29,9 +30,17 @@ typedef struct rabbet_options {
     CustomKernels kernels;
 
     StringVector backends;
+    Selection selection;
+    int min_engine_nodes;
+    int max_engines;
     rabbet_precision precision;
     size_t workspace_limit;
     int threads;
     Pool *pool;
     Warnings warnings;
 } Options;
+
+static inline const Options *options_or_defaults(const Options *options) {
+    static const Options defaults = {0};
+    return options ? options : &defaults;
+}

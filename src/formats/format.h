@@ -1,6 +1,7 @@
 // What the rest of Rabbet needs of a file format.
 #pragma once
 
+#include "graph/nature.h"
 #include "ops/custom.h"
 
 typedef struct Format Format;
@@ -37,6 +38,7 @@ struct Format {
     bool (*supports)(const Model *model, const Node *node);
     // The body of the model's own function that the node calls, or NULL. The member may be NULL too.
     const Graph *(*callee)(const Model *model, const Node *node);
+    NatureOf nature_of;
     // Builds the core graph, with the same inputs and outputs, in the empty graph `core`, which may borrow
     // from the model. The model does not change, so many threads may lower it at once.
     Error *(*lower)(const Model *model, Graph *core);

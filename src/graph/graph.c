@@ -49,6 +49,16 @@ Value *graph_add_input(Graph *graph, const char *name, const Tensor *type) {
     return value;
 }
 
+Value *graph_add_input_like(Graph *graph, const Value *input) {
+    Tensor type = input->tensor;
+    for (int axis = 0; axis < type.shape.rank; axis++) {
+        Dim *dim = &type.shape.dims[axis];
+        if (!dim_is_known(*dim))
+            *dim = graph_distinct_symbol(graph, graph_symbol_name(input->graph, *dim));
+    }
+    return graph_add_input(graph, input->name, &type);
+}
+
 void graph_add_output(Graph *graph, const char *name, Value *value) {
     GraphOutput output = {arena_string(graph->arena, name), value, ARENA_NEW(graph->arena, Use)};
     output.use->slot = graph->outputs.count;
@@ -78,6 +88,16 @@ Dim graph_distinct_symbol(Graph *graph, const char *name) {
     Graph *root = graph->root;
     VECTOR_PUSH(root->arena, &root->symbol_names, name ? arena_string(root->arena, name) : NULL);
     return dim_symbol(root->symbol_names.count - 1);
+}
+
+void graph_copy_symbols(Graph *root, const Graph *from) {
+    for (int i = 0; i < from->root->symbol_names.count; i++) {
+        const char *name = from->root->symbol_names.items[i];
+        if (name && map_get(&root->symbols, name))
+            graph_distinct_symbol(root, name);
+        else
+            graph_symbol(root, name);
+    }
 }
 
 const char *graph_symbol_name(const Graph *graph, Dim dim) {

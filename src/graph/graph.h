@@ -110,6 +110,9 @@ Graph *graph_create_region(Graph *outer);
 
 // Takes the tensor's type and shape, and not its contents.
 Value *graph_add_input(Graph *graph, const char *name, const Tensor *type);
+// Like an input of another graph. Files reuse names such as "?" for unrelated sizes, so each open dimension
+// gets a symbol of its own.
+Value *graph_add_input_like(Graph *graph, const Value *input);
 void graph_add_output(Graph *graph, const char *name, Value *value);
 void graph_clear_outputs(Graph *graph);
 // A value that is nothing yet. Readers make one when a name is used before it is defined.
@@ -119,6 +122,8 @@ Value *graph_add_value(Graph *graph, const char *name);
 Dim graph_symbol(Graph *graph, const char *name);
 // A symbol unlike any other, even of the same name. The name is only for display, and may be NULL.
 Dim graph_distinct_symbol(Graph *graph, const char *name);
+// Gives a root that has no symbols yet those of another graph, so that its shapes can be copied.
+void graph_copy_symbols(Graph *root, const Graph *from);
 // NULL unless the dimension is a symbol with a name.
 const char *graph_symbol_name(const Graph *graph, Dim dim);
 

@@ -14,7 +14,10 @@ typedef struct Cluster {
     VECTOR(struct Cluster *) followers;  // the readers, and those that wait for the node
     VECTOR(struct Cluster *) successors; // of a root: all its nodes' followers, some perhaps inside it
     int64_t last_search;
+    Nature nature;
     bool is_candidate;
+    int group; // of a root
+    int size;  // likewise
 } Cluster;
 
 struct Partition {
@@ -54,7 +57,7 @@ static void add_edge(Partition *partition, const Node *from, Cluster *to, bool c
         VECTOR_PUSH(partition->arena, &source->readers, to);
 }
 
-Partition *partition_create(Arena *arena, const NodeVector *nodes) {
+Partition *partition_create(Arena *arena, const NodeVector *nodes, NatureOf nature_of) {
     Partition *partition = ARENA_NEW(arena, Partition);
     partition->arena = arena;
     partition->count = nodes->count;
@@ -63,6 +66,7 @@ Partition *partition_create(Arena *arena, const NodeVector *nodes) {
     for (int i = 0; i < nodes->count; i++) {
         Cluster *cluster = &partition->clusters[i];
         Node *node = cluster->node = nodes->items[i];
+        cluster->nature = nature_of ? nature_of(node) : NATURE_ORDINARY;
         for (int slot = 0; slot < node->input_count; slot++)
             add_edge(partition, node->inputs[slot] ? node->inputs[slot]->producer : NULL, cluster, true);
         for (int edge = 0; edge < node->control_inputs.count; edge++)
@@ -123,24 +127,41 @@ static void merge(Partition *partition, Cluster *from, Cluster *to) {
     }
     order_remove(&from->place);
     from->parent = to;
+    to->group = MAX(to->group, from->group);
+    to->size += from->size;
     for (int i = 0; i < from->successors.count; i++) {
         if (from->successors.items[i] != to)
             VECTOR_PUSH(partition->arena, &to->successors, from->successors.items[i]);
     }
 }
 
+static bool try_merge(Partition *partition, Cluster *from, Cluster *to) {
+    bool groups_agree = from->group == to->group || from->group == 0 || to->group == 0;
+    if (from == to || !to->is_candidate || !groups_agree || has_detour(partition, from, to))
+        return false;
+    merge(partition, from, to);
+    return true;
+}
+
 // Joining one reader may remove the detour to another, so the edges are tried until none gives way.
 static void join_readers(Partition *partition, Cluster *cluster) {
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
-        for (int i = 0; i < cluster->readers.count; i++) {
-            Cluster *from = root_of(cluster);
-            Cluster *to = root_of(cluster->readers.items[i]);
-            if (from != to && to->is_candidate && !has_detour(partition, from, to)) {
-                merge(partition, from, to);
-                has_grown = true;
-            }
-        }
+        for (int i = 0; i < cluster->readers.count; i++)
+            has_grown |= try_merge(partition, root_of(cluster), root_of(cluster->readers.items[i]));
+    }
+}
+
+static void join_sole_reader(Partition *partition, Cluster *constant) {
+    Cluster *reader = constant->readers.count > 0 ? root_of(constant->readers.items[0]) : constant;
+    bool is_shared = false;
+    for (int i = 0; i < constant->readers.count; i++)
+        is_shared |= root_of(constant->readers.items[i]) != reader;
+    for (int port = 0; port < constant->node->output_count; port++)
+        is_shared |= constant->node->outputs[port] && value_is_output(constant->node->outputs[port]);
+    if (is_shared || !try_merge(partition, constant, reader)) {
+        constant->is_candidate = false;
+        constant->piece.reason = "it is a constant that no engine alone reads";
     }
 }
 
@@ -157,30 +178,61 @@ static void gather_nodes(Partition *partition) {
     }
 }
 
-PieceVector partition_claim(Partition *partition, const Claim *claim) {
+static void join_candidates(Partition *partition, const Claim *claim) {
     for (int i = 0; i < partition->count; i++) {
         Cluster *cluster = &partition->clusters[i];
         cluster->is_candidate = !root_of(cluster)->piece.owner &&
                                 claim->takes(claim->owner, cluster->node, &cluster->piece.reason);
+        cluster->group =
+            cluster->is_candidate && claim->group ? claim->group(claim->owner, cluster->node) : 0;
+        cluster->size = cluster->nature != NATURE_FREE;
     }
     for (int i = partition->count - 1; i >= 0; i--) {
-        if (partition->clusters[i].is_candidate)
+        if (partition->clusters[i].is_candidate && partition->clusters[i].nature != NATURE_CONSTANT)
             join_readers(partition, &partition->clusters[i]);
     }
+    for (int i = 0; i < partition->count; i++) {
+        if (partition->clusters[i].is_candidate && partition->clusters[i].nature == NATURE_CONSTANT)
+            join_sole_reader(partition, &partition->clusters[i]);
+    }
     gather_nodes(partition);
+}
 
-    PieceVector pieces = partition_pieces(partition);
+// Equal ones stay in the graph's order.
+static int larger_first(const void *left, const void *right) {
+    const Cluster *a = *(Cluster *const *)left;
+    const Cluster *b = *(Cluster *const *)right;
+    return a->size != b->size ? b->size - a->size : (a > b) - (a < b);
+}
+
+static void release_small_segments(Partition *partition, const Claim *claim) {
+    VECTOR(Cluster *) roots = {0};
+    for (int i = 0; i < partition->count; i++) {
+        Cluster *cluster = &partition->clusters[i];
+        if (cluster->is_candidate && cluster->parent == cluster)
+            VECTOR_PUSH(partition->arena, &roots, cluster);
+    }
+    if (roots.count > 1)
+        qsort(roots.items, roots.count, sizeof(Cluster *), larger_first);
+    for (int i = 0; i < roots.count; i++) {
+        Piece *segment = &roots.items[i]->piece;
+        if (roots.items[i]->size < claim->min_size)
+            partition_release(partition, segment, "its segment is too small");
+        else if (claim->max_segments > 0 && i >= claim->max_segments)
+            partition_release(partition, segment, "its segment is not among the largest");
+        else
+            segment->owner = claim->owner;
+    }
+}
+
+PieceVector partition_claim(Partition *partition, const Claim *claim) {
+    join_candidates(partition, claim);
+    release_small_segments(partition, claim);
     PieceVector segments = {0};
-    for (int i = 0; i < pieces.count; i++) {
-        Piece *piece = pieces.items[i];
-        if (!partition->of_node[piece->nodes.items[0]->index]->is_candidate)
-            continue;
-        if (piece->nodes.count < claim->min_size) {
-            partition_release(partition, piece, "its segment is too small");
-            continue;
-        }
-        piece->owner = claim->owner;
-        VECTOR_PUSH(partition->arena, &segments, piece);
+    for (OrderEntry *entry = partition->head.next; entry; entry = entry->next) {
+        Cluster *cluster = (Cluster *)entry;
+        if (cluster->is_candidate && cluster->piece.owner)
+            VECTOR_PUSH(partition->arena, &segments, &cluster->piece);
     }
     return segments;
 }

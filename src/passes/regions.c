@@ -69,7 +69,7 @@ static void copy_node(Builder *builder, const Node *node, Value **copies, Arena 
         build_control_flow(builder, node->op_name, list, node->capture_count, node->regions.items,
                            node->regions.count, node->output_count, outputs);
     else
-        build_node(builder, node->op_name, node_attributes(node), list, node->output_count, outputs);
+        build_op(builder, node->op, node_attributes(node), list, node->output_count, outputs);
     for (int port = 0; port < node->output_count; port++)
         copies[node->outputs[port]->index] = outputs[port];
 }

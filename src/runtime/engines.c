@@ -2,9 +2,19 @@
 
 #include "runtime/stages.h"
 
+// One back end's turn at one stage.
+typedef struct Offer {
+    const Program *program;
+    const Backend *backend;
+} Offer;
+
 static bool backend_takes(const void *owner, const Node *node, const char **out_reason) {
-    const Backend *backend = owner;
-    return backend->table->supports(backend->context, node, out_reason);
+    const Offer *offer = owner;
+    Verdict verdict = selection_judge(&offer->program->selection, offer->program->nature_of, node);
+    if (verdict_allows(verdict, offer->backend->name))
+        return offer->backend->table->supports(offer->backend->context, node, out_reason);
+    *out_reason = verdict.reason ? verdict.reason : "it is assigned to another back end";
+    return false;
 }
 
 // What a plan knows need not be passed in each run.
@@ -51,7 +61,7 @@ static void find_boundary(const Routine *routine, const NodeVector *nodes, Arena
 
 static Error *compile_segment(Program *program, const Routine *routine, Piece *piece) {
     Arena *arena = program->arena;
-    const Backend *backend = piece->owner;
+    const Backend *backend = ((const Offer *)piece->owner)->backend;
     Step *step = ARENA_NEW(arena, Step);
     *step = (Step){.kind = STEP_ENGINE, .backend = backend};
     find_boundary(routine, &piece->nodes, arena, step);
@@ -81,8 +91,8 @@ static bool has_only_views(const Piece *piece) {
 
 static Error *offer(Program *program, const Routine *routine, Partition *partition, const Backend *backend,
                     const Warnings *warnings) {
-    PieceVector segments =
-        partition_claim(partition, &(Claim){backend, backend_takes, backend->min_segment_size});
+    PieceVector segments = partition_claim(
+        partition, &(Claim){&(Offer){program, backend}, backend_takes, backend->min_segment_size});
     for (int i = 0; i < segments.count; i++) {
         Piece *segment = segments.items[i];
         if (has_only_views(segment)) {
@@ -110,7 +120,7 @@ Error *engines_compile(Program *program, const Routine *routine, int stage, cons
         if (!routine->nodes[nodes->items[i]->index].is_planned)
             VECTOR_PUSH(scratch, &working, nodes->items[i]);
     }
-    Partition *partition = partition_create(scratch, &working);
+    Partition *partition = partition_create(scratch, &working, NULL);
     for (int i = 0; i < program->backend_count; i++)
         TRY(offer(program, routine, partition, &program->backends[i], warnings));
     *out_pieces = partition_pieces(partition);

@@ -44,6 +44,7 @@ static Error *add_planned_steps(Program *program, Routine *routine, int index, c
     for (int i = 0; i < pieces.count; i++) {
         const Piece *piece = pieces.items[i];
         Step step = piece->owner ? *(Step *)piece->engine : portable_step(piece->nodes.items[0]);
+        step.reason = piece->reason;
         VECTOR_PUSH(program->arena, &stage->steps, step);
     }
     arena_destroy(scratch);

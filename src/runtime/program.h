@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "ops/op.h"
+#include "partition/selection.h"
 
 enum {
     MAX_BACKENDS = 8,
@@ -16,6 +17,7 @@ enum {
 };
 
 typedef struct Backend {
+    const char *name; // as the user gave it
     const rabbet_backend *table;
     void *context;
     int min_segment_size;
@@ -52,8 +54,9 @@ typedef struct Step {
     ValueList outputs;
     ValueVector last_uses; // the values that nothing needs afterwards
 
-    const Node *node; // of any step but an engine
-    Routine **bodies; // one for each of the node's regions
+    const Node *node;   // of any step but an engine
+    const char *reason; // why no back end took it
+    Routine **bodies;   // one for each of the node's regions
 
     const Backend *backend;
     rabbet_segment segment;
@@ -116,6 +119,8 @@ struct rabbet_program {
     Backend backends[MAX_BACKENDS];
     int backend_count;
     VECTOR(Routine *) routines; // the main graph's first
+    Selection selection;
+    NatureOf nature_of; // for the file's nodes
     size_t workspace_limit;
     Fallback fallback;
 };

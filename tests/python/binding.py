@@ -67,6 +67,7 @@ SIGNATURES = {
     "options_add_backend": (RabbetError, Handle, c.c_char_p),
     "options_set_precision": (None, Handle, c.c_int),
     "options_set_workspace_limit": (None, Handle, c.c_size_t),
+    "options_assign": (RabbetError, Handle, c.c_int, c.c_char_p, c.c_char_p),
     "options_set_threads": (None, Handle, c.c_int),
     "options_set_warning_handler": (None, Handle, WarningHandler, Handle),
     "model_open": (RabbetError, c.c_char_p, Handle, Out),

@@ -26,7 +26,7 @@ ARENA_TEST(a_detour_through_another_node_keeps_neighbours_apart) {
     NodeVector nodes = {0};
     Node *top = add(graph, &nodes, "a", NULL, NULL);
     add(graph, &nodes, "a", top, add(graph, &nodes, "other", top, NULL));
-    assert_int_equal(claim(partition_create(arena, &nodes), "a", 1).count, 2);
+    assert_int_equal(claim(partition_create(arena, &nodes, NULL), "a", 1).count, 2);
 }
 
 ARENA_TEST(control_edges_are_paths_but_never_join) {
@@ -39,14 +39,14 @@ ARENA_TEST(control_edges_are_paths_but_never_join) {
     VECTOR_PUSH(arena, &middle->control_inputs, top);
     VECTOR_PUSH(arena, &bottom->control_inputs, middle);
     VECTOR_PUSH(arena, &apart->control_inputs, bottom);
-    assert_int_equal(claim(partition_create(arena, &nodes), "a", 1).count, 3);
+    assert_int_equal(claim(partition_create(arena, &nodes, NULL), "a", 1).count, 3);
 }
 
 ARENA_TEST(small_and_released_segments_go_to_the_next_owner) {
     Graph *graph = graph_create(arena);
     NodeVector nodes = {0};
     add(graph, &nodes, "a", add(graph, &nodes, "a", NULL, NULL), NULL);
-    Partition *partition = partition_create(arena, &nodes);
+    Partition *partition = partition_create(arena, &nodes, NULL);
     assert_int_equal(claim(partition, "a", 3).count, 0);
     assert_string_equal(partition_pieces(partition).items[1]->reason, "its segment is too small");
     partition_release(partition, claim(partition, "a", 2).items[0], "it failed");
@@ -101,7 +101,7 @@ ARENA_TEST(random_graphs_give_ordered_pieces_that_cannot_grow) {
             const Node *right = random_below(&seed, 2) ? nodes.items[random_below(&seed, nodes.count)] : NULL;
             add(graph, &nodes, ops[random_below(&seed, COUNT_OF(ops))], left, right);
         }
-        Partition *partition = partition_create(arena, &nodes);
+        Partition *partition = partition_create(arena, &nodes, NULL);
         claim(partition, ops[0], 1);
         claim(partition, ops[1], 1);
         PieceVector pieces = partition_pieces(partition);
@@ -117,7 +117,7 @@ ARENA_TEST(a_long_chain_with_side_branches_is_one_segment) {
         last = add(graph, &nodes, "a", last, NULL);
         add(graph, &nodes, "other", last, NULL);
     }
-    assert_int_equal(claim(partition_create(arena, &nodes), "a", 1).items[0]->nodes.count, 50000);
+    assert_int_equal(claim(partition_create(arena, &nodes, NULL), "a", 1).items[0]->nodes.count, 50000);
 }
 
 ARENA_TEST(labels_stay_ordered_when_entries_crowd_one_place) {

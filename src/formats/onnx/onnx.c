@@ -17,6 +17,25 @@ static bool recognizes(Bytes bytes) {
            (bytes.size == 1 || bytes.data[1] != 1);
 }
 
+static Nature nature_of(const Node *node) {
+    static const struct {
+        const char *op_name;
+        Nature nature;
+    } natures[] = {
+        {"Constant", NATURE_CONSTANT},
+        {"Identity", NATURE_FREE},
+        {"QuantizeLinear", NATURE_QUANTIZE},
+        {"DequantizeLinear", NATURE_DEQUANTIZE},
+    };
+    bool is_standard = !*node->domain || text_equal(node->domain, "com.microsoft");
+    for (int i = 0; i < COUNT_OF(natures) && is_standard; i++) {
+        if (node_is(node, natures[i].op_name))
+            return natures[i].nature == NATURE_CONSTANT && node->input_count > 0 ? NATURE_ORDINARY
+                                                                                 : natures[i].nature;
+    }
+    return NATURE_ORDINARY;
+}
+
 // .pb and .pbtxt are TensorFlow's.
 static const Extension extensions[] = {
     {".onnx"},
@@ -39,6 +58,7 @@ const Format onnx_format = {
     .read = read_and_survey,
     .supports = onnx_supports,
     .callee = onnx_callee,
+    .nature_of = nature_of,
     .lower = onnx_lower,
     .extensions = extensions,
     .write = onnx_write,

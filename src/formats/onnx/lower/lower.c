@@ -200,19 +200,6 @@ Error *lower_body(const CallScope *scope, const Graph *graph, Graph *core, Value
     return error;
 }
 
-// Files reuse names such as "?" for unrelated sizes, so a shared name does not make dimensions equal.
-static Error *add_input(Graph *core, const Value *input) {
-    TRY(check_dtype(input));
-    Tensor type = input->tensor;
-    for (int axis = 0; axis < type.shape.rank; axis++) {
-        Dim *dim = &type.shape.dims[axis];
-        if (!dim_is_known(*dim))
-            *dim = graph_distinct_symbol(core, graph_symbol_name(input->graph, *dim));
-    }
-    graph_add_input(core, input->name, &type);
-    return NULL;
-}
-
 Error *onnx_lower(const Model *model, Graph *core) {
     const Graph *graph = model->graph;
     if (onnx_opset(model, "") > NEWEST)
@@ -220,8 +207,10 @@ Error *onnx_lower(const Model *model, Graph *core) {
                                  onnx_opset(model, ""), NEWEST);
     TRY(functions_check(model));
     core->name = graph->name;
-    for (int i = 0; i < graph->inputs.count; i++)
-        TRY(add_input(core, graph->inputs.items[i]));
+    for (int i = 0; i < graph->inputs.count; i++) {
+        TRY(check_dtype(graph->inputs.items[i]));
+        graph_add_input_like(core, graph->inputs.items[i]);
+    }
     Value **outputs = ARENA_ARRAY(core->arena, Value *, graph->outputs.count);
     Memo memo = {arena_child(core->arena)};
     ValueList inputs = {core->inputs.items, core->inputs.count};

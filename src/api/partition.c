@@ -1,0 +1,30 @@
+#include "api/host.h"
+#include "driver/join.h"
+#include "driver/split.h"
+
+rabbet_error *rabbet_model_partition(rabbet_model *model, const rabbet_options *options,
+                                     rabbet_partition **out_partition) {
+    return model_split(model, options_or_defaults(options), &host_table, out_partition);
+}
+
+void rabbet_partition_free(rabbet_partition *partition) {
+    if (partition)
+        arena_destroy(partition->arena);
+}
+
+const rabbet_graph *rabbet_partition_graph(const rabbet_partition *partition) {
+    return partition->model->model.graph;
+}
+
+const rabbet_part *rabbet_partition_part(const rabbet_partition *partition, int index) {
+    return index >= 0 && index < partition->parts.count ? &partition->parts.items[index].summary : NULL;
+}
+
+rabbet_error *rabbet_partition_model(const rabbet_partition *partition, int index, rabbet_model **out_model) {
+    return split_extract(partition, index, out_model);
+}
+
+rabbet_error *rabbet_model_join(rabbet_model *const *parts, int count, const rabbet_options *options,
+                                rabbet_model **out_model) {
+    return models_join(parts, count, options_or_defaults(options), out_model);
+}
