@@ -70,7 +70,7 @@ static double reference_state(const Layer *layer, int64_t row, int64_t unit, flo
     *cell = (float)(reference_gate(layer, row, LSTM_FORGET, unit) * *cell +
                     reference_gate(layer, row, LSTM_INPUT, unit) *
                         tanh(reference_sum(layer, row, LSTM_CANDIDATE, unit)));
-    return reference_gate(layer, row, LSTM_OUTPUT, unit) * tanh(*cell);
+    return reference_gate(layer, row, LSTM_OUTPUT, unit) * tanh((double)*cell);
 }
 
 static void check_layer(Harness *harness, int64_t sequences, int64_t hidden, bool looks_ahead) {

@@ -37,7 +37,7 @@ def test_looking_ahead(op, attributes, steps, lengths):
 @every_cell
 @pytest.mark.parametrize(("direction", "lengths"), [("forward", [4]), ("reverse", [2, 4, 4]), (BOTH, [3])])
 def test_threads_share_a_large_step(op, attributes, direction, lengths):
-    hidden = 650 if op == "RNN" else 370
+    hidden = {"RNN": 650, "GRU": 370, "LSTM": 330}[op]
     check_layer(op, hidden, direction, attributes, steps=4, batch=len(lengths), lengths=lengths)
 
 
@@ -83,3 +83,11 @@ def test_saturated_gates():
     inputs = operands("LSTM", hidden=20)
     inputs[0] = floats(5, 3, 4) * 1e4
     check_node("recurrent", "LSTM", *inputs, opset=21, **settings("LSTM", 20))
+
+
+def test_quantized_weights():
+    x, w, r = operands("LSTM", weight=np.asarray)[:3]
+    nodes = [helper.make_node("DequantizeLinear", [f"{name}_codes", "scale"], [name]) for name in "wr"]
+    nodes.append(helper.make_node("LSTM", ["x", "w", "r"], ["y"], hidden_size=6))
+    codes = {"w_codes": (w * 50).astype(np.int8), "r_codes": (r * 50).astype(np.int8)}
+    check_nodes(nodes, {"x": x}, ["recurrent"], {**codes, "scale": np.float32(0.02)}, opset=21)

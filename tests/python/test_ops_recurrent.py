@@ -9,6 +9,8 @@ from recurrent_cases import GATES, operands, settings
 
 every_op = pytest.mark.parametrize("op", GATES)
 BOTH = "bidirectional"
+ACTIVATIONS = ["Relu", "Tanh", "Sigmoid", "Affine", "LeakyRelu", "ThresholdedRelu", "ScaledTanh"]
+ACTIVATIONS += ["HardSigmoid", "Elu", "Softsign", "Softplus"]
 
 
 def answers(op, inputs, **attributes):
@@ -38,10 +40,7 @@ def test_variants(op, attributes):
 
 
 @pytest.mark.parametrize(("op", "count"), [("RNN", 1), ("GRU", 2), ("LSTM", 3)])
-@pytest.mark.parametrize(
-    "name",
-    "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu Softsign Softplus".split(),
-)
+@pytest.mark.parametrize("name", ACTIVATIONS)
 def test_activations(op, count, name):
     parameters = {"activation_alpha": [0.3, 0.1, 0.2][:count], "activation_beta": [0.4, 0.6, 0.5][:count]}
     check_op(op, *operands(op, steps=2), **settings(op, activations=[name] * count, **parameters), atol=1e-4)

@@ -41,9 +41,8 @@ static void choose_threading(Sweep *sweep, int threads) {
     const Recurrence *recurrence = sweep->recurrence;
     int64_t weights = recurrence->gates * sweep->layout.gate_floats;
     int64_t each = divide_up(threads, recurrence->directions);
-    double cycles =
-        (double)(sweep->steps * sweep->batch) *
-        (double)(weights / sweep->kernels->lanes + recurrence->gates * block_count(sweep) * GATE_CYCLES);
+    int64_t step_cycles = recurrence->gates * block_count(sweep) * (sweep->layout.hidden + GATE_CYCLES);
+    double cycles = (double)(sweep->steps * sweep->batch) * (double)step_cycles;
     sweep->shares = 1;
     if (sweep->batch < each * BUSY_SEQUENCES)
         sweep->shares = CLAMP(weights / SHARE_LEAST_FLOATS, 1, each);

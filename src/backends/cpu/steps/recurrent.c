@@ -3,6 +3,7 @@
 #include "backends/cpu/operands.h"
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/sweep.h"
+#include "ops/weights.h"
 
 enum { LINE_FLOATS = 16, SLOT_COUNT = RECURRENT_PEEPHOLES + 1 };
 
@@ -106,7 +107,7 @@ static const float *compile_parameters(Compiler *compiler, const Node *node, con
     const char *key = arena_format(compiler->arena, "%s %d", node->op_name, recurrence->resets_late);
     for (int i = 0; i < COUNT_OF(parameter_slots); i++) {
         const Value *value = node_input(node, parameter_slots[i]);
-        if (value && !value_is_constant(value))
+        if (value && !value_is_weights(value))
             return NULL;
         key = arena_format(compiler->arena, "%s %d", key, value ? value->index : -1);
     }
@@ -116,8 +117,10 @@ static const float *compile_parameters(Compiler *compiler, const Node *node, con
     Packing packing =
         describe_packing(compiler->kernels, recurrence, value_shape(node->inputs[RECURRENT_INPUT_WEIGHTS]));
     packing.parameters = arena_buffer(compiler->arena, packed_bytes(&packing));
-    for (int slot = 0; slot < node->input_count; slot++)
-        packing.sources[slot] = node->inputs[slot] ? node->inputs[slot]->tensor.data : NULL;
+    for (int i = 0; i < COUNT_OF(parameter_slots); i++) {
+        const Value *value = node_input(node, parameter_slots[i]);
+        packing.sources[parameter_slots[i]] = value ? compile_read_weights(compiler, value)->data : NULL;
+    }
     for (int direction = 0; direction < recurrence->directions; direction++)
         pack_direction(&packing, direction, 0);
     tensor_evict(&node->inputs[RECURRENT_INPUT_WEIGHTS]->tensor);
