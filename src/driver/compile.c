@@ -1,5 +1,6 @@
 #include "driver/compile.h"
 
+#include "backends/cpu/cpu.h"
 #include "driver/backends.h"
 #include "driver/lower.h"
 #include "driver/selecting.h"
@@ -66,9 +67,10 @@ static Error *optimize(const Model *model, const Program *program, const Warning
     TRY(selection_check(model, &program->selection, warnings, program->arena));
     TRY(model_lower(model, program->arena, out_core));
     // One layout serves the whole graph, and the first back end gets most of it.
-    bool channels_last = program->backend_count > 0 && program->backends[0].table->wants_channels_last;
-    return selection_optimize(model, &program->selection, *out_core,
-                              &(PassOptions){.channels_last = channels_last});
+    const rabbet_backend *first = program->backend_count > 0 ? program->backends[0].table : NULL;
+    PassOptions passes = {.channels_last = first && first->wants_channels_last,
+                          .widens_halves = first == &cpu_backend};
+    return selection_optimize(model, &program->selection, *out_core, &passes);
 }
 
 static Error *compile(void *context) {

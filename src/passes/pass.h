@@ -31,6 +31,7 @@ bool recognize_global_pooling(Graph *graph, const PassOptions *options);
 bool remove_dead_code(Graph *graph, const PassOptions *options);
 bool set_layout(Graph *graph, const PassOptions *options);
 bool sink_transposes(Graph *graph, const PassOptions *options);
+bool widen_halves(Graph *graph, const PassOptions *options);
 
 // Gives the captures in a node's regions what is now known of them outside.
 void inform_regions(const Node *node);

@@ -30,6 +30,7 @@ typedef struct Pass {
 // clang-format off
 static const Pass passes[] = {
     {"dead-code", "Remove the nodes that no output depends on", ALWAYS, .graph_rule = remove_dead_code},
+    {"widen", "Compute float16 layers in float32, for the CPU", EARLY, .graph_rule = widen_halves},
     {"layout", "Put channels first or last", LAYOUT, .graph_rule = set_layout},
     {"gemm", "Let Gemm transpose its operands", EARLY | LATE, transpose_into_gemm},
     {"fold", "Compute what depends only on constants and known shapes", ALWAYS, fold_constants},

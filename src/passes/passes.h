@@ -5,6 +5,7 @@
 
 typedef struct PassOptions {
     bool channels_last; // the layout that convolution, pooling and normalization are left in
+    bool widens_halves; // float16 layers are computed in float32
 } PassOptions;
 
 // Runs the passes on a root graph and its regions. The result is swept, and has no dead code, no unread
