@@ -6,9 +6,24 @@
 #include "passes/rewrite.h"
 
 static const char *const layers[] = {
-    "Attention", "AveragePool", "Conv", "ConvTranspose", "GRU", "Gemm", "GlobalAveragePool", "GlobalMaxPool",
-    "GroupNormalization", "InstanceNormalization", "LSTM", "LayerNormalization", "MatMul", "MaxPool",
-    "RMSNormalization", "RNN", "Resize", "Softmax",
+    "Attention",
+    "AveragePool",
+    "Conv",
+    "ConvTranspose",
+    "GRU",
+    "Gemm",
+    "GlobalAveragePool",
+    "GlobalMaxPool",
+    "GroupNormalization",
+    "InstanceNormalization",
+    "LSTM",
+    "LayerNormalization",
+    "MatMul",
+    "MaxPool",
+    "RMSNormalization",
+    "RNN",
+    "Resize",
+    "Softmax",
 };
 
 // Their results depend on the very type of their inputs.

@@ -36,7 +36,8 @@ void check_dots(Harness *harness) {
             for (int64_t k = 0; k < dots.segments * length; k++)
                 sum += (double)dots.starts[k / length * rows + row][k % length] *
                        dots.weights[(column * dots.segments + k / length) * padded + k % length];
-            harness_compare("dots", i, dots.output[i], reference_epilogue(&dots.epilogue, sum, row, column), 1e-5, 1e-6);
+            harness_compare("dots", i, dots.output[i], reference_epilogue(&dots.epilogue, sum, row, column),
+                            1e-5, 1e-6);
         }
         arena_reset(harness->arena);
     }

@@ -15,7 +15,8 @@ static WindowAxis complete_axis(WindowAxis axis) {
 static WindowAxis random_axis(Harness *harness, int64_t longest) {
     bool is_usual = harness_between(harness, 0, 2) > 0;
     WindowAxis axis = {.input = harness_between(harness, 1, longest)};
-    axis.kernel = is_usual ? 2 * harness_between(harness, 1, 3) + 1 : harness_between(harness, 1, longest > 4 ? 10 : 4);
+    axis.kernel =
+        is_usual ? 2 * harness_between(harness, 1, 3) + 1 : harness_between(harness, 1, longest > 4 ? 10 : 4);
     axis.stride = harness_between(harness, 1, is_usual ? 2 : 3);
     axis.dilation = harness_between(harness, 1, is_usual ? 1 : 3);
     axis.pad_before = harness_between(harness, 0, 4);
@@ -185,8 +186,7 @@ void check_pooling(Harness *harness) {
         harness->kernels->pooling->pool(&pooling, (Range){0, pixels}, (Range){cut, plane.channels}, output);
         harness->kernels->pooling->pool(&pooling, (Range){0, pixels}, (Range){0, cut}, output);
         for (int64_t i = 0; i < pixels * plane.channels; i++)
-            harness_compare("pool", i, output[i], reference_pool(&pooling, i),
-                            pooling.is_max ? 0 : 3e-7, 0);
+            harness_compare("pool", i, output[i], reference_pool(&pooling, i), pooling.is_max ? 0 : 3e-7, 0);
         arena_reset(harness->arena);
     }
 }

@@ -13,7 +13,8 @@ typedef struct Trial {
     float *scratch;
 } Trial;
 
-static WindowAxis axis_of(int64_t output, int64_t taps, int64_t dilation, int64_t pad_before, int64_t pad_after) {
+static WindowAxis axis_of(int64_t output, int64_t taps, int64_t dilation, int64_t pad_before,
+                          int64_t pad_after) {
     int64_t reach = (taps - 1) * dilation - pad_before - pad_after;
     output = MAX(output, 1 - reach);
     return (WindowAxis){output + reach, output, taps, 1, dilation, pad_before, pad_after};
@@ -28,9 +29,11 @@ static WindowAxis random_axis(Harness *harness, int64_t taps) {
 
 static Trial prepare(Harness *harness, const WinogradForm *form, Plane plane, int64_t filters, int threads) {
     Trial trial = {harness_floats(harness, filters * plane.channels * form->y.taps * form->x.taps)};
-    trial.weights = winograd_pack(harness->arena, harness->kernels, form, trial.filters, plane.channels, filters);
+    trial.weights =
+        winograd_pack(harness->arena, harness->kernels, form, trial.filters, plane.channels, filters);
     trial.images = (WinogradImages){plane, .filters = filters};
-    trial.images.input = harness_floats(harness, plane.images * plane.y.input * plane.x.input * plane.channels);
+    trial.images.input =
+        harness_floats(harness, plane.images * plane.y.input * plane.x.input * plane.channels);
     trial.images.zeros = ARENA_ARRAY(harness->arena, float, plane.channels);
     trial.images.output = harness_floats(harness, plane_pixels(&plane) * filters);
     trial.split = winograd_split(&trial.weights, &plane, threads);

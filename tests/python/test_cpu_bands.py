@@ -89,5 +89,9 @@ def test_the_tail_of_a_transposed_convolution(activates_first):
     net = Network(floats(2, 12, 20, 17))
     skip = net.add("ConvTranspose", "x", net.constant(12, 40, 2, 2), strides=[2, 2])
     y = net.add("ConvTranspose", "x", net.constant(12, 40, 4, 4), strides=[2, 2], pads=[1] * 4)
-    y = net.add("Add", net.add("Elu", y), skip) if activates_first else net.add("Elu", net.add("Add", y, skip))
+    y = (
+        net.add("Add", net.add("Elu", y), skip)
+        if activates_first
+        else net.add("Elu", net.add("Add", y, skip))
+    )
     assert net.check(y)[:2] == ["transposed convolution"] * 2

@@ -61,7 +61,9 @@ def test_convolution(check_layer, seed):
     groups = int(random.choice([1, 1, 1, 2, 5]))
     channels = random.choice([1, 3, 4, 17, 32, 45, 130] if groups == 1 else [1, 2, 19])
     filters = random.choice([2, 8, 15, 33, 70] if groups == 1 else [2, 9, 20])
-    check_convolution(check_layer, random, {"convolution", "pointwise", "winograd", "depthwise"}, groups, channels, filters)
+    check_convolution(
+        check_layer, random, {"convolution", "pointwise", "winograd", "depthwise"}, groups, channels, filters
+    )
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -47,7 +47,9 @@ def test_the_whole_tail_is_fused(activation, residual_is_last):
 
 def test_an_open_size_may_turn_out_tiny():
     node = make_node("Conv", ["x", "w"], ["y"], pads=[1] * 4)
-    model = make_model([node], {"x": floats(1, 64, 8, 8)}, ["y"], {"w": weights(64, 64, 3, 3)}, open_dims=True)
+    model = make_model(
+        [node], {"x": floats(1, 64, 8, 8)}, ["y"], {"w": weights(64, 64, 3, 3)}, open_dims=True
+    )
     program = Program(model, threads=2)
     for size in [(1, 1), (2, 37), (41, 3)]:
         feeds = {"x": floats(1, 64, *size)}

@@ -18,11 +18,6 @@ function(add_kernels isa)
   target_compile_options(rabbet_kernels_${isa} PRIVATE -fno-math-errno -ftree-vectorize ${ARGN})
 endfunction()
 
-# Left to itself, GCC for x86 does not interleave the independent chains of an unrolled formula.
-if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(kernels/activation.c PROPERTIES COMPILE_OPTIONS "-fschedule-insns")
-endif()
-
 add_kernels(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 -mavx2 -mfma)

@@ -34,7 +34,8 @@ static double form_cycles(const Kernels *kernels, const WinogradForm *form, cons
     // For each point: transforming a vector and moving it through the cache, and starting a product.
     enum { VECTOR_CYCLES = 4, PRODUCT_CYCLES = 200 };
     double tiles = (double)count_tiles(form, plane);
-    double vectors = (double)(divide_up(plane->channels, kernels->lanes) + divide_up(filters, kernels->lanes));
+    double vectors =
+        (double)(divide_up(plane->channels, kernels->lanes) + divide_up(filters, kernels->lanes));
     return form_points(form) * (product_cycles(kernels, tiles, (double)plane->channels, filters) +
                                 tiles * (vectors + 1) * VECTOR_CYCLES + PRODUCT_CYCLES);
 }
@@ -123,7 +124,8 @@ WinogradWeights winograd_pack(Arena *arena, const Kernels *kernels, const Winogr
         for (int i = 0; i < form->y.points; i++) {
             evaluate_at(kernels, &down, i, panel, form->x.taps * tap_floats, row);
             for (int j = 0; j < form->x.points; j++)
-                evaluate_at(kernels, &across, j, row, tap_floats, to + (i * form->x.points + j) * point_stride);
+                evaluate_at(kernels, &across, j, row, tap_floats,
+                            to + (i * form->x.points + j) * point_stride);
         }
     }
     arena_destroy(scratch);

@@ -54,9 +54,17 @@ INLINE void activate_rows(ActivationKind kind, Activation activation, Rows rows)
     }
 }
 
+// Swish nearly always has an alpha of 1, whose product the compiler then drops.
+INLINE void activate_any_rows(ActivationKind kind, const Activation *activation, const Rows *rows) {
+    if (kind == ACTIVATION_SWISH && activation->alpha == 1)
+        activate_rows(kind, (Activation){kind, 1}, *rows);
+    else
+        activate_rows(kind, *activation, *rows);
+}
+
 #define DEFINE_LOOP(kind)                                                     \
     static void loop_##kind(const Activation *activation, const Rows *rows) { \
-        activate_rows(kind, *activation, *rows);                              \
+        activate_any_rows(kind, activation, rows);                            \
     }
 #define LIST_LOOP(kind) loop_##kind,
 

@@ -1,6 +1,6 @@
 // A tile is a few pixels of one output row, and one vector of their channels. Its taps overlap, so each input
-// is loaded once for each row of the window and used for every tap that meets it. The inputs are found through
-// a table of pointers, in which the padding points at zeros.
+// is loaded once for each row of the window and used for every tap that meets it. The inputs are found
+// through a table of pointers, in which the padding points at zeros.
 //
 // With groups of several channels, a tile takes a turn for each. After a turn its sums move round by one lane
 // within their groups, so each sum meets every channel of its group and then is back in its place.
@@ -159,7 +159,8 @@ typedef struct SiteLoop {
     static void convolve_##kernel##_##stride##_##pixels(const Site *restrict site) { \
         convolve_site((Tiling){kernel, stride, pixels}, site);                       \
     }
-#define LIST_TILING(kernel, stride, pixels) {{kernel, stride, pixels}, convolve_##kernel##_##stride##_##pixels},
+#define LIST_TILING(kernel, stride, pixels) \
+    {{kernel, stride, pixels}, convolve_##kernel##_##stride##_##pixels},
 
 TILINGS(DEFINE_TILING)
 
@@ -200,7 +201,8 @@ static const float **fill_table(const Depthwise *depthwise, const Strip *strip, 
             continue;
         entry[0] = depthwise->weights + tap * site->kernel * LANES;
         if (site->tap_step == 1)
-            list_columns(depthwise, row, axis_position(&plane->x, x, 0), 1, site->table_stride - 1, entry + 1);
+            list_columns(depthwise, row, axis_position(&plane->x, x, 0), 1, site->table_stride - 1,
+                         entry + 1);
         for (int64_t i = 0; site->tap_step > 1 && i < site->kernel; i++)
             list_columns(depthwise, row, axis_position(&plane->x, x, i), plane->x.stride, TILE_PIXELS,
                          entry + 1 + i * TILE_PIXELS);
@@ -275,7 +277,8 @@ static void scale(const float *from, const float *factors, float *to, int64_t pi
             vector_store(to + i, vector_load(from + i) * vector_load(factors + i));
         int rest = (int)(channels - i);
         if (rest > 0)
-            vector_store_partial(to + i, vector_load_partial(from + i, rest) * vector_load_partial(factors + i, rest), rest);
+            vector_store_partial(
+                to + i, vector_load_partial(from + i, rest) * vector_load_partial(factors + i, rest), rest);
     }
 }
 

@@ -76,7 +76,8 @@ static void multiply(const Dots *restrict dots) {
             multiply_columns(dots, column, MOST_COLUMNS);
     }
     if (dots->epilogue.activation.kind != ACTIVATION_NONE || dots->epilogue.residual_is_last)
-        ISA_NAME(activation_kernels).finish(&dots->epilogue, dots->output, dots->columns, dots->rows, dots->columns);
+        ISA_NAME(activation_kernels)
+            .finish(&dots->epilogue, dots->output, dots->columns, dots->rows, dots->columns);
 }
 
 const DotKernels ISA_NAME(dots_kernels) = {multiply};

@@ -76,7 +76,8 @@ static inline int64_t plane_window_rows(const Plane *plane) {
 }
 
 // The row of the input under one row of a strip's windows, or NULL in the padding.
-static inline const float *plane_row(const Plane *plane, const float *input, const Strip *strip, int64_t tap) {
+static inline const float *plane_row(const Plane *plane, const float *input, const Strip *strip,
+                                     int64_t tap) {
     int64_t image = strip->image;
     if (plane->z.kernel > 0) {
         int64_t slice = axis_position(&plane->z, image % plane->z.output, tap / plane->y.kernel);

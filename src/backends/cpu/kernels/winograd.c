@@ -117,8 +117,9 @@ INLINE void list_pixels(WinogradAxis y, WinogradAxis x, const WinogradImages *im
             int64_t column = axis_position(&plane->x, walk->x.position, j);
             pixels[i][j] = images->zeros;
             if (axis_holds(&plane->y, row) && axis_holds(&plane->x, column))
-                pixels[i][j] = images->input +
-                               ((walk->image * plane->y.input + row) * plane->x.input + column) * plane->channels;
+                pixels[i][j] =
+                    images->input +
+                    ((walk->image * plane->y.input + row) * plane->x.input + column) * plane->channels;
         }
     }
 }

@@ -1,7 +1,7 @@
 #include "backends/cpu/layers/bands.h"
 
 // A band has about so many pixels, which make a product's tiles repay the reading of its weights.
-enum { BAND_PIXELS = 48 };
+enum { BAND_PIXELS = 96 };
 
 // A cache must hold a layer's input, output and weights. Wider vectors come with larger caches.
 bool bands_would_spill(const Kernels *kernels, double bytes) {
@@ -16,9 +16,10 @@ static int64_t axis_span(const WindowAxis *axis, int64_t outputs) {
 bool bands_pay(const Planner *planner, const Layer *reader) {
     enum { LEAST_WINDOWS = 4 }; // in a thread's rows, or a ring would save little and much be done twice
     const Plane *plane = &reader->plane;
-    double rows = (double)plane->images * (double)plane->y.input / planner->threads;
+    double rows = (double)plane->images * (double)plane->y.input;
     double bytes = rows * (double)plane->x.input * (double)plane->channels * sizeof(float);
-    return plane->z.kernel == 0 && rows >= LEAST_WINDOWS * (double)axis_span(&plane->y, 1) &&
+    return plane->z.kernel == 0 &&
+           rows / planner->threads >= LEAST_WINDOWS * (double)axis_span(&plane->y, 1) &&
            bands_would_spill(planner->kernels, bytes);
 }
 
@@ -55,8 +56,12 @@ static void compute_rows(const Bands *bands, int index, Range rows, char *scratc
     const Layer *layer = bands->layers[index];
     Range pixels = {rows.begin * layer->plane.x.output, rows.end * layer->plane.x.output};
     const float *input = index > 0 ? (const float *)(scratch + bands->ring_offsets[index - 1]) : bands->input;
-    layer->compute(layer, &(LayerTask){pixels, {0, layer->filters}, input, output,
-                                       epilogue_at(&bands->epilogues[index], pixels.begin, 0), scratch});
+    layer->compute(layer, &(LayerTask){pixels,
+                                       {0, layer->filters},
+                                       input,
+                                       output,
+                                       epilogue_at(&bands->epilogues[index], pixels.begin, 0),
+                                       scratch});
 }
 
 static void sum_rows(const Bands *bands, Range rows) {
@@ -80,7 +85,8 @@ static void run_band(const Bands *bands, Range rows, int64_t *done, char *scratc
         int64_t ring_rows = bands->layers[i + 1]->plane.ring_rows;
         float *ring = (float *)(scratch + bands->ring_offsets[i]);
         Range run;
-        for (Range rest = {MAX(done[i], needed[i].begin), needed[i].end}; split_next_run(&rest, ring_rows, &run);) {
+        for (Range rest = {MAX(done[i], needed[i].begin), needed[i].end};
+             split_next_run(&rest, ring_rows, &run);) {
             compute_rows(bands, i, run, scratch, ring + run.begin % ring_rows * row_floats(bands->layers[i]));
             done[i] = run.end;
         }
@@ -155,7 +161,8 @@ static void run_mean(void *context, int64_t image, int worker) {
     const Mean *mean = context;
     const Layer *layer = mean->bands->layers[mean->bands->count - 1];
     int64_t rows = layer->plane.y.output;
-    MatrixView sums = {mean->bands->row_sums + image * rows * layer->filters, layer->filters, rows, layer->filters};
+    MatrixView sums = {mean->bands->row_sums + image * rows * layer->filters, layer->filters, rows,
+                       layer->filters};
     layer->kernels->reduction->down_columns[REDUCE_SUM](
         &(Reduction){sums, mean->output + image * layer->filters, 1 / (float)(rows * layer->plane.x.output)});
 }

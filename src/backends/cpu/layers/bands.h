@@ -24,7 +24,7 @@ typedef struct Bands {
     WorkerScratch scratch;
 } Bands;
 
-// Whether so many bytes are too many to stay in a thread's cache from one layer to the next.
+// Whether so many bytes are too many to stay in the cache from one layer to the next.
 bool bands_would_spill(const Kernels *kernels, double bytes);
 // Whether a layer had better read its input from a ring.
 bool bands_pay(const Planner *planner, const Layer *reader);

@@ -19,7 +19,7 @@ bool depthwise_suits(const Kernels *kernels, const FilterSource *source) {
 
 static void compute(const Layer *layer, const LayerTask *task) {
     const DepthwiseLayer *self = (const DepthwiseLayer *)layer;
-    Depthwise depthwise = {layer->plane,           self->filters->group, task->input,   self->zeros,
+    Depthwise depthwise = {layer->plane,           self->filters->group, task->input,    self->zeros,
                            self->filters->weights, task->output,         task->epilogue, task->scratch};
     layer->kernels->depthwise->convolve(&depthwise, task->pixels);
 }

@@ -4,7 +4,8 @@
 
 static Block even_block(const Layer *layer, int64_t task) {
     int64_t parts = layer->filter_parts;
-    Range pixels = split_range(plane_pixels(&layer->plane), layer->pixel_unit, layer->tasks / parts, task / parts);
+    Range pixels =
+        split_range(plane_pixels(&layer->plane), layer->pixel_unit, layer->tasks / parts, task / parts);
     Range filters = split_range(layer->filters, layer->filter_unit, parts, task % parts);
     return (Block){pixels.begin, pixels.end - pixels.begin, filters.begin, filters.end - filters.begin};
 }
@@ -16,8 +17,10 @@ void layer_split(Layer *layer, const Planner *planner, double vector_cycles, int
         return;
     int64_t pixels = plane_pixels(&layer->plane);
     int64_t pixel_units = divide_up(pixels, pixel_unit);
-    double cycles = vector_cycles * (double)pixels * (double)divide_up(layer->filters, planner->kernels->lanes);
-    int64_t tasks = split_tasks(cycles, pixel_units * divide_up(layer->filters, filter_unit), planner->threads);
+    double cycles =
+        vector_cycles * (double)pixels * (double)divide_up(layer->filters, planner->kernels->lanes);
+    int64_t tasks =
+        split_tasks(cycles, pixel_units * divide_up(layer->filters, filter_unit), planner->threads);
     int64_t pixel_parts = MIN(tasks, pixel_units);
     layer->block = even_block;
     layer->pixel_unit = pixel_unit;
@@ -52,10 +55,12 @@ Layer *pooling_layer(Planner *planner, const Node *node, Plane plane) {
 
 // ---- Layers that take each pixel by itself, and never read a ring ----
 
-static Layer pixelwise(const Planner *planner, const char *name, void (*compute)(const Layer *, const LayerTask *),
-                       const Shape *input, int64_t filters) {
+static Layer pixelwise(const Planner *planner, const char *name,
+                       void (*compute)(const Layer *, const LayerTask *), const Shape *input,
+                       int64_t filters) {
     enum { VECTOR_CYCLES = 3, PIXEL_UNIT = 16 };
-    Plane plane = {axis_pointwise(input->dims[1]), axis_pointwise(input->dims[2]), input->dims[0], input->dims[3]};
+    Plane plane = {axis_pointwise(input->dims[1]), axis_pointwise(input->dims[2]), input->dims[0],
+                   input->dims[3]};
     Layer layer = {name, compute, plane, filters};
     layer_split(&layer, planner, VECTOR_CYCLES, PIXEL_UNIT, filters);
     return layer;
@@ -111,7 +116,8 @@ Layer *gating_layer(Planner *planner, const Shape *output, const Value *gate) {
 static void repeat(const Layer *layer, const LayerTask *task) {
     int64_t channels = layer->plane.channels;
     layer->kernels->depthwise->repeat(task->input + task->pixels.begin * channels, task->output,
-                                      (task->pixels.end - task->pixels.begin) * channels, layer->filters / channels);
+                                      (task->pixels.end - task->pixels.begin) * channels,
+                                      layer->filters / channels);
 }
 
 Layer *repeating_layer(Planner *planner, const Plane *convolution, int64_t times) {

@@ -1,5 +1,6 @@
 // A layer computes any block of a channels-last image from windows of another, and puts it wherever it is
-// told. So the same convolution can run alone, in bands with its neighbours, or as a phase of a transposed one.
+// told. So the same convolution can run alone, in bands with its neighbours, or as a phase of a transposed
+// one.
 #pragma once
 
 #include "backends/cpu/kernels/plane.h"

@@ -102,9 +102,12 @@ static bool is_pointwise(const Plane *plane) {
 }
 
 static Gemm gemm_of(const ProductLayer *self, const LayerTask *task) {
-    return (Gemm){self->layer.kernels, .rows = task->pixels.end - task->pixels.begin,
-                  .right = self->filters->weights, .output = task->output,
-                  .output_stride = self->layer.filters, .epilogue = task->epilogue};
+    return (Gemm){self->layer.kernels,
+                  .rows = task->pixels.end - task->pixels.begin,
+                  .right = self->filters->weights,
+                  .output = task->output,
+                  .output_stride = self->layer.filters,
+                  .epilogue = task->epilogue};
 }
 
 static void multiply_groups(const ProductLayer *self, const LayerTask *task, const float *const *starts) {
@@ -132,8 +135,14 @@ static void multiply_listed(const ProductLayer *self, const LayerTask *task) {
         return;
     }
     PackedMatrix weights = filters->weights;
-    Dots dots = {starts, task->pixels.end - task->pixels.begin, filters->stretches,
-                 weights.depth / filters->stretches, weights.data, weights.columns, task->output, task->epilogue};
+    Dots dots = {starts,
+                 task->pixels.end - task->pixels.begin,
+                 filters->stretches,
+                 weights.depth / filters->stretches,
+                 weights.data,
+                 weights.columns,
+                 task->output,
+                 task->epilogue};
     self->layer.kernels->dots->multiply(&dots);
 }
 
@@ -141,11 +150,13 @@ static void compute(const Layer *layer, const LayerTask *task) {
     const ProductLayer *self = (const ProductLayer *)layer;
     const Plane *plane = &layer->plane;
     int64_t rows = task->pixels.end - task->pixels.begin;
-    if (self->filters->groups == 1 && !self->filters->is_dots && plane->ring_rows == 0 && is_pointwise(plane)) {
+    if (self->filters->groups == 1 && !self->filters->is_dots && plane->ring_rows == 0 &&
+        is_pointwise(plane)) {
         Gemm gemm = gemm_of(self, task);
         gemm.left = task->input + task->pixels.begin * plane->channels;
         gemm.left_stride = plane->channels;
-        gemm_multiply_block(&gemm, (Block){0, rows, task->filters.begin, task->filters.end - task->filters.begin});
+        gemm_multiply_block(&gemm,
+                            (Block){0, rows, task->filters.begin, task->filters.end - task->filters.begin});
         return;
     }
     // Blocks are cut where tiles of either product would end.
@@ -153,9 +164,12 @@ static void compute(const Layer *layer, const LayerTask *task) {
     int64_t parts = divide_up(rows, GEMM_BLOCK_ROWS - GEMM_BLOCK_ROWS % ROW_UNIT);
     for (int64_t part = 0; part < parts; part++) {
         Range range = split_range(rows, ROW_UNIT, parts, part);
-        LayerTask piece = {{task->pixels.begin + range.begin, task->pixels.begin + range.end}, task->filters, task->input,
+        LayerTask piece = {{task->pixels.begin + range.begin, task->pixels.begin + range.end},
+                           task->filters,
+                           task->input,
                            task->output + range.begin * layer->filters,
-                           epilogue_at(&task->epilogue, range.begin, 0), task->scratch};
+                           epilogue_at(&task->epilogue, range.begin, 0),
+                           task->scratch};
         multiply_listed(self, &piece);
     }
 }
@@ -175,14 +189,14 @@ static Layer *plan(Planner *planner, const Filters *base, Plane plane) {
     const char *name = filters->groups == 1 && is_pointwise(&plane) ? "pointwise" : "convolution";
     *layer = (Layer){name, compute, plane, filters->groups * weights.columns};
     self->filters = filters;
-    self->zeros = ARENA_ARRAY(planner->arena, float, filters->stretch_taps * plane.channels);
+    self->zeros = ARENA_ARRAY(planner->arena, float, filters->stretch_taps *plane.channels);
     size_t edge_bytes = filters->stretch_taps > 1 ? weights.depth * sizeof(float) : 0;
     layer->scratch_bytes =
         MIN(plane_pixels(&plane), GEMM_BLOCK_ROWS) * (filters->stretches * sizeof(float *) + edge_bytes);
     layer_split(layer, planner, (double)weights.depth / 2, PIXEL_UNIT, weights.columns);
     if (filters->groups == 1 && !filters->is_dots && !layer_is_empty(layer)) {
-        self->split =
-            gemm_split(planner->kernels, plane_pixels(&plane), weights.depth, weights.columns, planner->threads);
+        self->split = gemm_split(planner->kernels, plane_pixels(&plane), weights.depth, weights.columns,
+                                 planner->threads);
         layer->tasks = self->split.tasks;
         layer->block = block_of_gemm;
     }
@@ -209,7 +223,8 @@ static const float *pack_dots(Compiler *compiler, const FilterSource *source, co
     size_t bytes = source->filters * filters->stretches * padded * sizeof(float);
     float *packed = memset(arena_buffer(compiler->arena, bytes), 0, bytes);
     for (int64_t i = 0; i < source->filters * filters->stretches; i++) {
-        int64_t first = i / filters->stretches * filters->weights.depth + i % filters->stretches * filters->stretch_taps;
+        int64_t first =
+            i / filters->stretches * filters->weights.depth + i % filters->stretches * filters->stretch_taps;
         compiler->kernels->copy->transpose(&(WordCopy){(const char *)source->data + first * sizeof(float),
                                                        source->taps, packed + i * padded, source->channels,
                                                        source->channels, filters->stretch_taps});
@@ -217,7 +232,8 @@ static const float *pack_dots(Compiler *compiler, const FilterSource *source, co
     return packed;
 }
 
-static const float *pack_groups(Compiler *compiler, const FilterSource *source, const ProductFilters *filters) {
+static const float *pack_groups(Compiler *compiler, const FilterSource *source,
+                                const ProductFilters *filters) {
     int64_t depth = filters->weights.depth;
     GemmSource group = {.depth = depth,
                         .columns = filters->weights.columns,
@@ -235,10 +251,14 @@ static const float *pack_groups(Compiler *compiler, const FilterSource *source, 
 
 const Filters *product_pack(Compiler *compiler, const FilterSource *source) {
     ProductFilters *self = ARENA_NEW(compiler->arena, ProductFilters);
-    *self = (ProductFilters){{plan}, source->groups, stretch_taps(source), source->taps / stretch_taps(source),
+    *self = (ProductFilters){{plan},
+                             source->groups,
+                             stretch_taps(source),
+                             source->taps / stretch_taps(source),
                              product_prefers_dots(compiler->kernels, source)};
     self->weights = (PackedMatrix){NULL, source->channels * source->taps, source->filters / source->groups};
     self->group_floats = gemm_packed_floats(compiler->kernels, self->weights.depth, self->weights.columns);
-    self->weights.data = self->is_dots ? pack_dots(compiler, source, self) : pack_groups(compiler, source, self);
+    self->weights.data =
+        self->is_dots ? pack_dots(compiler, source, self) : pack_groups(compiler, source, self);
     return &self->filters;
 }

@@ -68,8 +68,8 @@ INLINE Vector vector_sigmoid(Vector x) {
     Vector rest = vector_fma(n, vector_splat(LN2_HIGH), x);
     rest = vector_fma(n, vector_splat(LN2_LOW), rest);
     Vector square = rest * rest;
-    Vector even = vector_fma(square, vector_splat(0.2F), vector_splat(2));
-    Vector odd = vector_fma(square, vector_splat(1.0F / 60), vector_splat(1));
+    Vector even = square + 10.0F;
+    Vector odd = vector_fma(square, vector_splat(1.0F / 12), vector_splat(5));
     Vector below = vector_fma(rest, odd, even);
     Vector above = vector_fma(-rest, odd, even);
     return below / vector_fma(vector_to_exponent(rounded), above, below);

@@ -45,7 +45,8 @@ static bool supports(const Node *node, const char **out_reason) {
 
 // ---- Compiling ----
 
-static Stage *add_stage(Series *series, Role role, const Node *node, const Value *input, const Value *output) {
+static Stage *add_stage(Series *series, Role role, const Node *node, const Value *input,
+                        const Value *output) {
     Stage *stage = &series->stages[series->count++];
     *stage = (Stage){role, node, input, .tail.output = output};
     return stage;
@@ -96,8 +97,9 @@ static bool is_interleaving(const Node *node) {
     static const int64_t to_last[] = {0, 2, 3, 1};
     Ints order = node_ints(node, "perm");
     Dim channels = shape_dim(value_shape(node->outputs[0]), -1);
-    return node_is(node, "Transpose") && order.count == 4 && memcmp(order.items, to_last, sizeof to_last) == 0 &&
-           dim_is_known(channels) && channels <= MOST_CHANNELS;
+    return node_is(node, "Transpose") && order.count == 4 &&
+           memcmp(order.items, to_last, sizeof to_last) == 0 && dim_is_known(channels) &&
+           channels <= MOST_CHANNELS;
 }
 
 // Whether one operand of a product has a factor for each channel of the other, whatever is open.
@@ -111,7 +113,8 @@ static bool is_gate_of(const Value *gate, const Value *images) {
 static void add_lead_in(Compiler *compiler, Series *series, const Node *node) {
     const Value *input = node->inputs[0];
     const Node *lead = input->producer;
-    if (!compile_can_claim(compiler, lead) || !may_spill(compiler, input) || !has_small_weights(compiler, node))
+    if (!compile_can_claim(compiler, lead) || !may_spill(compiler, input) ||
+        !has_small_weights(compiler, node))
         return;
     if (is_interleaving(lead))
         add_stage(series, ROLE_INTERLEAVE, lead, lead->inputs[0], input);
@@ -128,8 +131,8 @@ static void add_lead_in(Compiler *compiler, Series *series, const Node *node) {
 static bool can_follow(const Compiler *compiler, const Series *series, const Node *node) {
     const Stage *last = &series->stages[series->count - 1];
     const char *reason = NULL;
-    if (!node || !may_spill(compiler, last->tail.output) || !supports(node, &reason) || last->role >= ROLE_POOL ||
-        !has_small_weights(compiler, last->node))
+    if (!node || !may_spill(compiler, last->tail.output) || !supports(node, &reason) ||
+        last->role >= ROLE_POOL || !has_small_weights(compiler, last->node))
         return false;
     if (!node_is(node, "Conv"))
         return is_pool(node);
@@ -138,7 +141,8 @@ static bool can_follow(const Compiler *compiler, const Series *series, const Nod
         return false;
     if (last->role == ROLE_DEPTHWISE)
         return source.taps == 1 && source.groups == 1;
-    return depthwise_suits(compiler->kernels, &source) && (series->count == 1 || last[-1].role != ROLE_DEPTHWISE);
+    return depthwise_suits(compiler->kernels, &source) &&
+           (series->count == 1 || last[-1].role != ROLE_DEPTHWISE);
 }
 
 static const Node *claim_mean(Compiler *compiler, const Stage *stage) {
@@ -180,7 +184,8 @@ static Layer *plan_pool(Planner *planner, const Stage *stage) {
         return pooling_layer(planner, stage->node, plane);
     int64_t batch = plan_shape(planner, stage->node->inputs[0])->dims[0];
     if (stage->role == ROLE_POOL)
-        return pooling_layer(planner, stage->node, (Plane){plane.y, plane.x, batch * plane.z.input, plane.channels});
+        return pooling_layer(planner, stage->node,
+                             (Plane){plane.y, plane.x, batch * plane.z.input, plane.channels});
     WindowAxis area = axis_pointwise(plane.y.output * plane.x.output);
     return pooling_layer(planner, stage->node, (Plane){plane.z, area, batch, plane.channels});
 }
@@ -208,7 +213,8 @@ static bool joins_next(const Planner *planner, const Stage *stage, const Layer *
 }
 
 // `before` is the job before, for a stage that begins part way through a node.
-static void plan_job(Planner *planner, Bands *bands, const Stage *stages, const Bands *before, bool sums_rows) {
+static void plan_job(Planner *planner, Bands *bands, const Stage *stages, const Bands *before,
+                     bool sums_rows) {
     int last = bands->count - 1;
     const Layer *layer = bands->layers[last];
     const Tail *tail = &stages[last].tail;
@@ -243,15 +249,16 @@ static void plan(Planner *planner, const void *compiled) {
     for (int i = 0; i < series->count; i++)
         layers[i] = plan_layer(planner, &series->stages[i]);
     int last = series->count - 1;
-    bool sums_rows =
-        series->mean && !layer_is_empty(layers[last]) && !tail_broadcasts(planner, &series->stages[last].tail);
+    bool sums_rows = series->mean && !layer_is_empty(layers[last]) &&
+                     !tail_broadcasts(planner, &series->stages[last].tail);
     Bands *bands = NULL;
     for (int first = 0, next = 0; first <= last; first = next) {
         const Bands *before = bands;
         bands = ARENA_NEW(planner->arena, Bands);
         do
             bands->layers[bands->count++] = layers[next++];
-        while (next <= last && joins_next(planner, &series->stages[next - 1], layers[next - 1], layers[next]));
+        while (next <= last &&
+               joins_next(planner, &series->stages[next - 1], layers[next - 1], layers[next]));
         plan_job(planner, bands, &series->stages[first], before, sums_rows && next > last);
     }
     if (sums_rows)

@@ -69,36 +69,42 @@ static int64_t whole_tap(const Node *node, const Phase *phase, int64_t tap) {
     int64_t step = 1;
     for (int axis = AXES - 1; axis >= 0; axis--) {
         PhaseTaps taps = phase->taps[axis];
-        whole += (taps.last - tap % MAX(taps.count, 1) * taps.step) * step;
-        tap /= MAX(taps.count, 1);
+        whole += (taps.last - tap % taps.count * taps.step) * step;
+        tap /= taps.count;
         step *= along_axis(kernel_of(node), axis);
     }
     return whole;
 }
 
-// The weights are [channel][filter][tap]. A phase that meets no tap gets one, which only sees padding.
+static bool meets_no_tap(const Phase *phase) {
+    return phase->taps[0].count == 0 || phase->taps[1].count == 0 || phase->taps[2].count == 0;
+}
+
+// The weights are [channel][filter][tap]. A phase that meets no tap gets one of zeros, in the padding.
 static const Filters *pack_phase(Compiler *compiler, const Node *node, const Phase *phase, float *room) {
     FilterSource whole = filter_source(node);
-    FilterSource source = {room, whole.channels * whole.groups, whole.groups, whole.filters / whole.groups, 1, 1};
-    bool is_empty = false;
-    for (int axis = 0; axis < AXES; axis++) {
-        source.taps *= MAX(phase->taps[axis].count, 1);
-        is_empty |= phase->taps[axis].count == 0;
+    FilterSource source = {room, whole.channels * whole.groups, whole.groups, whole.filters / whole.groups, 1,
+                           1};
+    if (meets_no_tap(phase)) {
+        memset(room, 0, source.filters * source.channels * sizeof(float));
+        return filters_pack(compiler, &source);
     }
+    for (int axis = 0; axis < AXES; axis++)
+        source.taps *= phase->taps[axis].count;
     PhaseTaps across = phase->taps[AXES - 1];
-    if (across.step * along_axis(node_ints(node, "dilations"), AXES - 1) == along_axis(node_ints(node, "strides"), AXES - 1))
+    if (across.step * along_axis(node_ints(node, "dilations"), AXES - 1) ==
+        along_axis(node_ints(node, "strides"), AXES - 1))
         source.adjacent_taps = across.count;
     for (int64_t tap = 0; tap < source.taps; tap++) {
         const char *first = (const char *)whole.data + whole_tap(node, phase, tap) * sizeof(float);
         for (int64_t filter = 0; filter < source.filters; filter++) {
-            int64_t pair = filter / whole.channels * source.channels * whole.channels + filter % whole.channels;
+            int64_t pair =
+                filter / whole.channels * source.channels * whole.channels + filter % whole.channels;
             float *to = room + filter * source.channels * source.taps + tap;
             for (int64_t channel = 0; channel < source.channels; channel++, pair += whole.channels)
                 memcpy(to + channel * source.taps, first + pair * whole.taps * sizeof(float), sizeof(float));
         }
     }
-    if (is_empty)
-        memset(room, 0, source.filters * source.channels * source.taps * sizeof(float));
     return filters_pack(compiler, &source);
 }
 
@@ -109,6 +115,7 @@ static const void *compile(Compiler *compiler, const Node *node) {
     self->phases = ARENA_ARRAY(compiler->arena, Phase, self->phase_count);
     Arena *scratch = arena_child(compiler->arena);
     float *room = arena_buffer(scratch, tensor_bytes(weights));
+    const Filters *zeros = NULL;
     for (int64_t i = 0; i < self->phase_count; i++) {
         Phase *phase = &self->phases[i];
         int64_t rest = i;
@@ -117,7 +124,9 @@ static const void *compile(Compiler *compiler, const Node *node) {
             phase->taps[axis] = phase_taps(node, axis, rest % stride);
             rest /= stride;
         }
-        phase->filters = pack_phase(compiler, node, phase, room);
+        phase->filters = meets_no_tap(phase) && zeros ? zeros : pack_phase(compiler, node, phase, room);
+        if (meets_no_tap(phase))
+            zeros = phase->filters;
     }
     arena_destroy(scratch);
     tensor_evict(weights);
@@ -153,17 +162,25 @@ static int64_t output_pixel(const TransposedJob *job, const PhaseJob *phase, con
 }
 
 // Fetches the task's residual, or stores its output.
-static void move_chunk(const TransposedJob *job, const PhaseJob *phase, const LayerTask *task, float *residual) {
+static void move_chunk(const TransposedJob *job, const PhaseJob *phase, const LayerTask *task,
+                       float *residual) {
     const Layer *layer = phase->layer;
     const Plane *plane = &layer->plane;
     int64_t stride = job->axes[AXES - 1].stride * layer->filters;
-    for (Strip strip = strip_first(plane, task->pixels); strip.count > 0; strip_advance(&strip, plane, task->pixels)) {
+    for (Strip strip = strip_first(plane, task->pixels); strip.count > 0;
+         strip_advance(&strip, plane, task->pixels)) {
         int64_t spread = output_pixel(job, phase, &strip) * layer->filters + task->filters.begin;
         int64_t dense = (strip.pixel - task->pixels.begin) * layer->filters + task->filters.begin;
-        WordCopy copy = {task->output + dense, layer->filters, job->output + spread, stride, strip.count,
-                         task->filters.end - task->filters.begin};
+        WordCopy copy = {task->output + dense, layer->filters,
+                         job->output + spread, stride,
+                         strip.count,          task->filters.end - task->filters.begin};
         if (residual)
-            copy = (WordCopy){job->epilogue.residual + spread, stride, residual + dense, layer->filters, copy.rows, copy.columns};
+            copy = (WordCopy){job->epilogue.residual + spread,
+                              stride,
+                              residual + dense,
+                              layer->filters,
+                              copy.rows,
+                              copy.columns};
         layer->kernels->copy->rows(&copy);
     }
 }
@@ -201,16 +218,18 @@ static WindowAxis phase_axis(const WindowAxis *whole, PhaseTaps taps, int64_t *o
     axis.output = divide_up(MAX(whole->output - *out_first, 0), stride);
     axis.kernel = MAX(taps.count, 1);
     axis.dilation = MAX(taps.step * whole->dilation / stride, 1);
-    axis.pad_before =
-        taps.count > 0 ? (taps.last * whole->dilation - *out_first - whole->pad_before) / stride : axis.output;
+    axis.pad_before = taps.count > 0 ? (taps.last * whole->dilation - *out_first - whole->pad_before) / stride
+                                     : axis.output;
     return axis;
 }
 
 static void plan_phase(Planner *planner, const TransposedJob *job, const Plane *whole, const Phase *phase,
                        PhaseJob *out_phase) {
     WindowAxis axes[AXES];
-    for (int axis = 0; axis < AXES; axis++)
-        axes[axis] = phase_axis(&job->axes[axis], phase->taps[axis], &out_phase->first[axis]);
+    for (int axis = 0; axis < AXES; axis++) {
+        PhaseTaps taps = meets_no_tap(phase) ? (PhaseTaps){phase->taps[axis].phase} : phase->taps[axis];
+        axes[axis] = phase_axis(&job->axes[axis], taps, &out_phase->first[axis]);
+    }
     Plane plane = {axes[1], axes[2], whole->images / job->axes[0].output * axes[0].output, whole->channels};
     if (whole->z.kernel > 0)
         plane.z = axes[0];
