@@ -3,11 +3,11 @@
 PREFIX ?= /usr/local
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libjansson-dev libzip-dev libstb-dev libdlpack-dev
-TEST_PACKAGES := libcmocka-dev
+TEST_PACKAGES := g++ libcmocka-dev
 LINT_PACKAGES := clang-format clang-tidy
 
 CONFIGURE := cmake -G Ninja --log-level=WARNING
-C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]')
+C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: all run bench install test test-build test-c test-python lint docs format clean build-packages test-packages
 

@@ -5,20 +5,20 @@
 #include "host_threads.h"
 
 #define DEVICE inline
-#define KERNEL                                                                 \
-    static void body(const Arguments &given);                                  \
-    extern "C" void run(HostThread *thread, const void *arguments) {           \
-        self = thread;                                                         \
-        body(*(const Arguments *)arguments);                                   \
-    }                                                                          \
-    extern "C" const int argument_bytes = sizeof(Arguments);                   \
+#define KERNEL                                                       \
+    static void body(const Arguments &given);                        \
+    extern "C" void run(HostThread *thread, const void *arguments) { \
+        self = thread;                                               \
+        body(*(const Arguments *)arguments);                         \
+    }                                                                \
+    extern "C" const int argument_bytes = sizeof(Arguments);         \
     static void body(const Arguments &given)
 
 extern "C" {
 float acosf(float), acoshf(float), asinf(float), asinhf(float), atanf(float), atanhf(float), ceilf(float),
     copysignf(float, float), cosf(float), coshf(float), erff(float), expf(float), expm1f(float), fabsf(float),
-    floorf(float), fmaxf(float, float), log1pf(float), logf(float), powf(float, float), rintf(float), sinf(float),
-    sinhf(float), sqrtf(float), tanf(float), tanhf(float);
+    floorf(float), fmaxf(float, float), log1pf(float), logf(float), powf(float, float), rintf(float),
+    sinf(float), sinhf(float), sqrtf(float), tanf(float), tanhf(float);
 }
 
 static thread_local HostThread *self;
@@ -87,9 +87,7 @@ DEVICE void put(Brain &to, float x) {
     to.bits = x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-template <typename Element> struct Pair {
-    Element items[2];
-};
+template <typename Element> struct Pair { Element items[2]; };
 
 template <typename Element> unsigned pair_of(Element, float low, float high) {
     Pair<Element> pair;
@@ -122,7 +120,8 @@ DEVICE void load_any_matrices(unsigned (&to)[4], const void *row, bool is_transp
             to[matrix] = 0;
             for (int half = 0; half < 2; half++) {
                 int along = lane % 4 * 2 + half;
-                unsigned bits = is_transposed ? rows[matrix * 8 + along][lane / 4] : rows[matrix * 8 + lane / 4][along];
+                unsigned bits =
+                    is_transposed ? rows[matrix * 8 + along][lane / 4] : rows[matrix * 8 + lane / 4][along];
                 to[matrix] |= bits << 16 * half;
             }
         }

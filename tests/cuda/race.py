@@ -89,7 +89,10 @@ def print_profile(steps):
     for _, kernel, seconds in steps:
         counts[kernel] += 1
         totals[kernel] += seconds
-    print("   ", "; ".join(f"{counts[name]} {name} {1e6 * total:.0f} us" for name, total in totals.most_common()))
+    print(
+        "   ",
+        "; ".join(f"{counts[name]} {name} {1e6 * total:.0f} us" for name, total in totals.most_common()),
+    )
 
 
 def race(name, network, inputs, arguments):
@@ -115,7 +118,11 @@ def race(name, network, inputs, arguments):
 
     row = [name, len(expected), *(f"{times[key]:.3f}" for key in ("fp16", "torch"))]
     row += [f"{times['torch'] / times['fp16']:.2f}", f"{times['fp32']:.2f}", f"{times['first']:.1f}"]
-    print("|", " | ".join(map(str, [*row, *(f"{errors[key]:.1e}" for key in ("fp32", "fp16", "torch", "cpu"))])), "|")
+    print(
+        "|",
+        " | ".join(map(str, [*row, *(f"{errors[key]:.1e}" for key in ("fp32", "fp16", "torch", "cpu"))])),
+        "|",
+    )
     if arguments.profile:
         print_profile(steps)
     limits = LIMITS | {"cpu": LIMITS["fp32"]}

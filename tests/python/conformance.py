@@ -55,7 +55,9 @@ def inner(f, *shape):
 
 
 def integers(f, *shape, low=-9, high=9, dtype=np.int64):
-    return f.input(*shape, data=f.random.integers(low, high, [SIZES.get(dim, dim) for dim in shape]).astype(dtype))
+    return f.input(
+        *shape, data=f.random.integers(low, high, [SIZES.get(dim, dim) for dim in shape]).astype(dtype)
+    )
 
 
 def dense(f, x, inputs, outputs):
@@ -84,7 +86,9 @@ def activations(f):
 def mathematics(f):
     x = f.Sigmoid(f.input(3, 7))
     total = f.Pow(x, 1.5) - f.Acosh(x + 1.0) + f.Round(x * 5.0) + f.Min(x, 0.4) / f.Max(x, 0.6)
-    for op in "Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Exp Floor Log Reciprocal Sign Sin Sinh Sqrt Tan".split():  # noqa: SIM905
+    for op in (
+        "Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Exp Floor Log Reciprocal Sign Sin Sinh Sqrt Tan".split()
+    ):  # noqa: SIM905
         total = total + getattr(f, op)(x)
     return [total]
 
@@ -137,7 +141,9 @@ def resizing(f):
     return [
         f.Resize(x, None, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
         f.Resize(x, None, scales, mode="linear"),
-        f.Resize(x, None, None, [5, 11], axes=[2, 3], mode="linear", coordinate_transformation_mode="align_corners"),
+        f.Resize(
+            x, None, None, [5, 11], axes=[2, 3], mode="linear", coordinate_transformation_mode="align_corners"
+        ),
     ]
 
 
@@ -274,4 +280,8 @@ def causal_attention(f):
 @case
 def empty_tensors(f):
     nothing, x = inner(f, 3, 0), inner(f, 3, 4)
-    return [f.Concat(nothing, x, axis=1) + nothing @ f.input(0, 4), f.ReduceSum(nothing, [1]), f.Relu(nothing)]
+    return [
+        f.Concat(nothing, x, axis=1) + nothing @ f.input(0, 4),
+        f.ReduceSum(nothing, [1]),
+        f.Relu(nothing),
+    ]

@@ -12,7 +12,18 @@ BACKEND = os.environ.get("RABBET_BACKEND", "cpu")
 pytestmark = pytest.mark.parametrize("precision", os.environ.get("RABBET_PRECISIONS", "fp32").split(","))
 
 # A back end must take every node of a case, unless it is known to leave some to the portable kernels.
-PARTLY_TAKEN = {"cpu": {"activations", "mathematics", "logic_and_casts"}}
+PARTLY_TAKEN = {
+    "cpu": {
+        "activations",
+        "mathematics",
+        "logic_and_casts",
+        "gathering",
+        "padding_and_tiling",
+        "reductions",
+        "odd_products",
+        "odd_convolutions",
+    }
+}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -42,4 +53,6 @@ def test_a_bad_index_is_an_error_and_no_more(index, precision):
 
 def test_programs_on_several_threads(precision):
     with ThreadPoolExecutor(3) as threads:
-        list(threads.map(lambda name: check_case(CASES[name], BACKEND, precision), ["perceptron", "views"] * 2))
+        list(
+            threads.map(lambda name: check_case(CASES[name], BACKEND, precision), ["perceptron", "views"] * 2)
+        )

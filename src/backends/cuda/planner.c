@@ -152,6 +152,7 @@ void add_step(Planner *planner, const Term *work, Methods methods) {
     uint64_t hash = 0;
     for (int i = 0; i < step.methods.count; i++) {
         const Method *method = &step.methods.items[i];
+        hash = hash_bytes(hash + method->is_last_resort, method->name, strlen(method->name));
         for (int j = 0; j < COUNT_OF(method->launches) && method->launches[j]; j++) {
             extend_lives(planner, method->launches[j]);
             hash = hash_launch(hash, method->launches[j]);

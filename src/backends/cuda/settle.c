@@ -52,6 +52,14 @@ Launch *elementwise_launch(Planner *planner, const Term *term, const Tensor *des
     return source_finish_flat(&source, "elementwise.cu", count, lanes);
 }
 
+static void add_packing(Planner *planner, Buffer *packed, Launch *launch) {
+    VECTOR_PUSH(planner->plan->arena, &packed->packing, launch);
+    for (int i = 0; i < launch->bindings.count; i++) {
+        const Buffer *source = launch->bindings.items[i].buffer;
+        packed->generation = MAX(packed->generation, source->generation + (source != packed));
+    }
+}
+
 void assign(Planner *planner, Tensor destination, Term *term) {
     if (shape_count(&destination.shape) == 0)
         return;
@@ -61,7 +69,7 @@ void assign(Planner *planner, Tensor destination, Term *term) {
     }
     Launch *launch = elementwise_launch(planner, term, &destination);
     if (destination.buffer->kind == BUFFER_PACKED)
-        VECTOR_PUSH(planner->plan->arena, &destination.buffer->packing, launch);
+        add_packing(planner, destination.buffer, launch);
     else
         add_kernel_step(planner, term, term->kind == TERM_TENSOR ? "copy" : "elementwise", launch);
 }

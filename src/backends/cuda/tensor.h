@@ -56,6 +56,7 @@ typedef struct Buffer {
     bool is_used;
     const void *contents;
     VECTOR(struct Launch *) packing;
+    int generation; // 1 if it is packed from constants alone, and so on
     uint8_t *address;
     void *stand_in; // for a boundary whose memory is not aligned to VECTOR_BYTES
 } Buffer;

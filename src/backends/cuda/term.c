@@ -1,12 +1,16 @@
 #include "term.h"
 
+// Packing recurses through the buffers that it reads, so a long chain is computed in each run instead.
+enum { LAST_GENERATION = 3 };
+
 static Term *keep(Arena *arena, Term term) {
     return arena_copy(arena, &term, sizeof term);
 }
 
 Term *term_of(Arena *arena, Tensor tensor) {
     return keep(arena, (Term){TERM_TENSOR, tensor.dtype, tensor.shape, .size = 1,
-                              .is_constant = tensor_is_constant(&tensor),
+                              .is_constant =
+                                  tensor_is_constant(&tensor) && tensor.buffer->generation < LAST_GENERATION,
                               .is_narrow = tensor.storage != tensor.dtype, .tensor = tensor});
 }
 

@@ -28,7 +28,8 @@ template <typename Type> struct Head {
             int row = (pass * THREADS + thread_index()) / (BLOCKS * 2);
             int column = (pass * THREADS + thread_index()) % (BLOCKS * 2) * CHUNK;
             bool is_present = first + row < tokens && column < WIDTH;
-            start_copy(&tile[row][column], origin + (is_present ? (first + row) * step + column : 0), is_present);
+            start_copy(&tile[row][column], origin + (is_present ? (first + row) * step + column : 0),
+                       is_present);
         }
     }
 };
@@ -108,7 +109,8 @@ struct Queries {
             }
             UNROLLED (block, BLOCKS) {
                 unsigned right[4];
-                load_matrices_transposed(right, &values[group * 16 + lane % 16][block * 16 + lane / 16 * CHUNK]);
+                load_matrices_transposed(right,
+                                         &values[group * 16 + lane % 16][block * 16 + lane / 16 * CHUNK]);
                 multiply_add(Element(), sums[2 * block], weights, right[0], right[1]);
                 multiply_add(Element(), sums[2 * block + 1], weights, right[2], right[3]);
             }
@@ -121,7 +123,8 @@ struct Queries {
             totals[half] += exchange(totals[half], 2);
             float factor = 1 / totals[half];
             UNROLLED (i, WIDTH / 8) {
-                unsigned pair = pair_of(Element(), sums[i][half * 2] * factor, sums[i][half * 2 + 1] * factor);
+                unsigned pair =
+                    pair_of(Element(), sums[i][half * 2] * factor, sums[i][half * 2 + 1] * factor);
                 if (token(half) < given.query_count)
                     *(unsigned *)(result.origin + token(half) * result.step + i * 8 + lane % 4 * 2) = pair;
             }
@@ -159,8 +162,9 @@ KERNEL {
             continue;
         UNROLLED (block, BLOCKS) {
             if (first_key == 0)
-                load_matrices(queries.fragments[block],
-                              &tiles.queries[warp_row + queries.lane % 16][block * 16 + queries.lane / 16 * CHUNK]);
+                load_matrices(
+                    queries.fragments[block],
+                    &tiles.queries[warp_row + queries.lane % 16][block * 16 + queries.lane / 16 * CHUNK]);
         }
         queries.score(tiles.keys[side], key_count - first_key);
         queries.apply_mask(mask, first_key);

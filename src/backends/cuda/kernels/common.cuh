@@ -58,7 +58,8 @@ template <int COUNT> DEVICE void saturate(float (&values)[COUNT], Brain) {
         values[lane] = saturate_at(values[lane], from_bits(0x7F7F0000));
 }
 
-template <typename Type, int COUNT> struct alignas(sizeof(Type) * COUNT < 16 ? sizeof(Type) * COUNT : 16) Pack {
+template <typename Type, int COUNT>
+struct alignas(sizeof(Type) * COUNT < 16 ? sizeof(Type) * COUNT : 16) Pack {
     Type items[COUNT];
 };
 
@@ -73,7 +74,8 @@ template <typename To, typename From, int COUNT> DEVICE void load(To (&to)[COUNT
         to[lane] = (To)widen(pack.items[lane]);
 }
 
-template <typename To, typename From, int COUNT> DEVICE void load(To (&to)[COUNT], const From *from, Index step) {
+template <typename To, typename From, int COUNT>
+DEVICE void load(To (&to)[COUNT], const From *from, Index step) {
     UNROLLED (lane, COUNT)
         to[lane] = (To)widen(from[lane * step]);
 }

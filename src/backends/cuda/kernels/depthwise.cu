@@ -30,7 +30,8 @@ KERNEL {
             load(weights, given.weights + (tap_y * TAPS_X + tap_x) * given.channels + channel);
             UNROLLED (pixel, SPAN) {
                 UNROLLED (lane, LANES)
-                    sums[pixel][lane] += weights[lane] * widen(row[pixel * STRIDE_X + tap_x * DILATION_X].items[lane]);
+                    sums[pixel][lane] +=
+                        weights[lane] * widen(row[pixel * STRIDE_X + tap_x * DILATION_X].items[lane]);
             }
         }
     }

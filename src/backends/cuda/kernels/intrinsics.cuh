@@ -1,8 +1,10 @@
-// All that the kernels ask of the hardware. The tests have a file of this name that does the same on the host.
+// All that the kernels ask of the hardware. The tests have a file of this name that does the same on the
+// host.
 #pragma once
 
 #define DEVICE __device__ __forceinline__
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS) run(const __grid_constant__ Arguments given)
+#define KERNEL \
+    extern "C" __global__ void __launch_bounds__(THREADS) run(const __grid_constant__ Arguments given)
 
 DEVICE int thread_index() {
     return threadIdx.x;
@@ -120,13 +122,13 @@ DEVICE void load_matrices_transposed(unsigned (&to)[4], const void *row) {
 
 // Adds a 16 x 16 matrix times a 16 x 8 one. Thread t has columns 2 (t % 4) and the next, of rows t / 4 and
 // t / 4 + 8.
-#define DEFINE_MULTIPLY_ADD(Element, type)                                                                 \
-    DEVICE void multiply_add(Element, float(&sums)[4], const unsigned(&left)[4], unsigned top,             \
-                             unsigned bottom) {                                                            \
-        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                        \
-                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                     \
-                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                          \
-                     : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(top), "r"(bottom));     \
+#define DEFINE_MULTIPLY_ADD(Element, type)                                                             \
+    DEVICE void multiply_add(Element, float(&sums)[4], const unsigned(&left)[4], unsigned top,         \
+                             unsigned bottom) {                                                        \
+        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                    \
+                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
+                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                      \
+                     : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(top), "r"(bottom)); \
     }
 
 DEFINE_MULTIPLY_ADD(Half, "f16")

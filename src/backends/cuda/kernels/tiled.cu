@@ -83,7 +83,8 @@ struct Multiplier {
                 load_matrices(right[j], &stage.weights[column + j * 16 + lane % 16][depth]);
             UNROLLED (i, BLOCKS_DOWN) {
                 UNROLLED (j, 2 * BLOCKS_ACROSS)
-                    multiply_add(Element(), sums[i][j], left[i], right[j / 2][j % 2], right[j / 2][j % 2 + 2]);
+                    multiply_add(Element(), sums[i][j], left[i], right[j / 2][j % 2],
+                                 right[j / 2][j % 2 + 2]);
             }
         }
     }

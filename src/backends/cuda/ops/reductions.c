@@ -117,9 +117,12 @@ static void plan_over(Planner *planner, unsigned axes) {
     const Recipe *recipe = recipe_for(planner->node);
     Shape shape = result_shape(planner, 0);
     Term *term = input_term(planner, 0);
+    bool stays_in_range = term->is_narrow && (term->kind == TERM_TENSOR || term->head) &&
+                          recipe->fold != &sum && recipe->fold != &product;
     term = recipe->before ? APPLY(planner, recipe->before, term) : term;
     term = recipe->fold ? reduce(planner, recipe->fold, term, axes, shape)
                         : reduce_mean(planner, term, axes, shape);
+    term->is_narrow = stays_in_range;
     define_result(planner, 0, recipe->after ? APPLY(planner, recipe->after, term) : term);
 }
 
