@@ -8,7 +8,7 @@ TOKENS = 128
 
 
 class Block(nn.Module):
-    """A transformer's layer as one would write it for speed: one projection, and PyTorch's fused attention."""
+    """A transformer's layer as written for speed: one projection, and PyTorch's fused attention."""
 
     def __init__(self, width, heads, normalizes_first):
         super().__init__()

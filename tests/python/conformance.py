@@ -75,8 +75,9 @@ def convolve(f, x, channels, filters, *taps, group=1, **attributes):
 @case
 def activations(f):
     x = inner(f, "batch", "length", 8)
-    ops = "Relu Sigmoid Tanh Erf Gelu Softplus Softsign Mish HardSwish HardSigmoid Elu Selu Celu LeakyRelu Swish"
+    ops = "Relu Sigmoid Tanh Erf Gelu Softplus Softsign Mish HardSwish HardSigmoid Elu Selu Celu Swish"
     total = f.Gelu(x, approximate="tanh") + f.ThresholdedRelu(x, alpha=0.3) + f.PRelu(x, f.weights(8))
+    total = total + f.LeakyRelu(x, alpha=0.2)
     for op in ops.split():
         total = total + getattr(f, op)(x)
     return [f.Clip(total, -2.0, 9.0)]
@@ -86,9 +87,8 @@ def activations(f):
 def mathematics(f):
     x = f.Sigmoid(f.input(3, 7))
     total = f.Pow(x, 1.5) - f.Acosh(x + 1.0) + f.Round(x * 5.0) + f.Min(x, 0.4) / f.Max(x, 0.6)
-    for op in (
-        "Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Exp Floor Log Reciprocal Sign Sin Sinh Sqrt Tan".split()
-    ):  # noqa: SIM905
+    ops = "Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Exp Floor Log Reciprocal Sign Sin Sinh Sqrt Tan"
+    for op in ops.split():
         total = total + getattr(f, op)(x)
     return [total]
 

@@ -55,6 +55,9 @@ def test_version_and_help():
         ("run model.onnx -i", "needs a value"),
         ("run model.onnx -o y.npy", ".npz"),
         ("run model.onnx --threads two", "'two'"),
+        ("run model.onnx --precision half", "fp32, fp16 or bf16"),
+        ("run model.onnx --workspace 12X", "as in 512M"),
+        ("run model.onnx --workspace 0", "as in 512M"),
         ("run model.onnx --shape a=1xx3", "--shape"),
         ("run model.onnx --dim batch", "--dim"),
         ("bench model.onnx --runs 0", "--runs"),
@@ -139,6 +142,12 @@ def test_the_destination_may_be_a_link_to_any_old_file():
     os.symlink("target", "out.npz")
     assert list(outputs(chain_model())) == ["y"]
     assert os.path.islink("out.npz")
+
+
+@pytest.mark.parametrize("size", ["512M", "1.5 GiB", "64kb", "4096"])
+def test_precision_and_workspace_reach_the_library(size):
+    done = rabbet("run", chain_model(), "--backend", "portable", "--precision", "FP16", "--workspace", size)
+    assert "no back end in use has fp16" in done.stderr
 
 
 def test_bench_report():

@@ -1,6 +1,5 @@
 #include "prepare.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "build.h"
@@ -17,16 +16,19 @@ typedef struct Preparation {
     Arena *scratch;
 } Preparation;
 
+// Layers of the same sizes share an offer.
 static Error *find_offer(const Preparation *preparation, Launch *launch) {
     Plan *plan = preparation->plan;
-    const char *key =
-        arena_format(plan->arena, "%016" PRIx64, hash_bytes(0, launch->problem, sizeof *launch->problem));
-    const Launch *twin = map_get(&plan->offers, key);
-    Offer *offer = twin && memcmp(twin->problem, launch->problem, sizeof(Problem)) == 0 ? twin->offer : NULL;
-    if (!offer)
+    const uint8_t *bytes = (const uint8_t *)launch->problem;
+    char *key = ARENA_ARRAY(plan->arena, char, 2 * sizeof(Problem) + 1);
+    for (size_t i = 0; i < 2 * sizeof(Problem); i++)
+        key[i] = (char)('a' + (bytes[i / 2] >> i % 2 * 4 & 0xF));
+    Offer *offer = map_get(&plan->offers, key);
+    if (!offer) {
         TRY(library_ask(plan->stream->queue, plan->arena, launch->problem, &offer));
+        map_put(plan->arena, &plan->offers, key, offer);
+    }
     launch->offer = offer;
-    map_put(plan->arena, &plan->offers, key, launch);
     return NULL;
 }
 

@@ -4,5 +4,5 @@
 #include "plan.h"
 
 Error *plan_run(Plan *plan, const rabbet_call *call);
-// Releases what runs have made outside the plan's arena.
-void plan_forget_runs(void *plan);
+// Releases what runs have made outside the arena of a plan.
+void plan_forget_runs(void *resource);
