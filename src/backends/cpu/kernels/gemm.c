@@ -1,16 +1,12 @@
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/simd/simd.h"
+#include "backends/cpu/simd/panel.h"
 
-// A tile's sums take three quarters of the registers: 6 x 64 with AVX-512, 6 x 16 with AVX2 and NEON.
 enum {
-    PANEL_VECTORS = REGISTERS / 8,
-    PANEL_COLUMNS = PANEL_VECTORS * LANES,
     // Two units that take four cycles each need eight independent sums.
     BUSY_SUMS = 8,
-    LINE_BYTES = 64,
     UNROLLED_DEPTH = 4,
     // So that four tiles between them fetch a whole panel.
-    FETCHES = (PANEL_COLUMNS * (int)sizeof(float) + LINE_BYTES - 1) / LINE_BYTES,
+    FETCHES = PANEL_LINES,
 };
 
 // ---- Packing ----
@@ -173,17 +169,6 @@ INLINE void tile_end(Vector sums[][BUSY_SUMS], int rows, int vectors, const Gemm
         tile_clamp(sums, rows, vectors, pass->low, pass->high);
     tile_store(sums, rows, vectors, last_lanes, pass->output + row * pass->output_stride,
                pass->output_stride);
-}
-
-// A tile's rows lie too far apart for the processor to foresee them.
-INLINE void tile_prefetch(int rows, int vectors, const float *matrix, int64_t row, int64_t stride) {
-    const float *first = matrix + row * stride;
-    UNROLL
-    for (int r = 0; r < rows; r++, first += stride) {
-        UNROLL
-        for (int byte = 0; byte < vectors * (int)sizeof(Vector); byte += LINE_BYTES)
-            __builtin_prefetch((const char *)first + byte);
-    }
 }
 
 INLINE void multiply_tiles(int rows, int vectors, const GemmPass *pass, int64_t begin, int64_t end,

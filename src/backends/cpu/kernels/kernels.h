@@ -18,6 +18,7 @@
 #include "backends/cpu/kernels/pooling.h"
 #include "backends/cpu/kernels/reduction.h"
 #include "backends/cpu/kernels/softmax.h"
+#include "backends/cpu/kernels/strassen.h"
 #include "backends/cpu/kernels/winograd.h"
 
 // clang-format off
@@ -26,6 +27,7 @@
     GROUP(DepthwiseKernels, depthwise)        \
     GROUP(NormalizationKernels, normalization)\
     GROUP(SoftmaxKernels, softmax)            \
+    GROUP(StrassenKernels, strassen)          \
     GROUP(MatvecKernels, matvec)              \
     GROUP(ElementwiseKernels, elementwise)    \
     GROUP(CellKernels, cell)                  \

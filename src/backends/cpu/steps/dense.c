@@ -1,19 +1,39 @@
-// MatMul and Gemm with a constant matrix on the right: the dense layer.
-#include "backends/cpu/gemm.h"
+// MatMul and Gemm with a constant matrix on the right: the dense layer. Layers that read one input, such as
+// those for queries, keys and values, are one step, whose columns are theirs side by side.
 #include "backends/cpu/steps/kinds.h"
+#include "backends/cpu/strassen.h"
 #include "backends/cpu/tail.h"
 #include "ops/weights.h"
 
+// Any more are likely to be needed far apart, and their results would wait in memory.
+enum { MOST_LAYERS = 4 };
+
+typedef struct Weights {
+    PackedMatrix matrix;
+    bool suits_strassen;
+} Weights;
+
+typedef struct Layer {
+    const Weights *weights;
+    Tail tail;
+} Layer;
+
 typedef struct Dense {
     const Value *input;
-    PackedMatrix weights;
-    Tail tail;
+    Layer layers[MOST_LAYERS];
+    int count;
 } Dense;
 
 typedef struct DenseJob {
-    Gemm gemm;
+    Gemm gemms[MOST_LAYERS];
+    int64_t first_columns[MOST_LAYERS];
+    int count;
     GemmSplit split;
+    bool uses_strassen;
+    WorkerScratch scratch;
 } DenseJob;
+
+// ---- Compiling ----
 
 static bool supports(const Node *node, const char **out_reason) {
     if (!node_is(node, "MatMul") && !node_is(node, "Gemm"))
@@ -43,58 +63,157 @@ static float *compile_bias(Compiler *compiler, const Node *node, int64_t columns
     return bias;
 }
 
+// Measuring the weights takes time, which is spared where the rows are known to be few.
+static bool suits_strassen(Compiler *compiler, const Node *node, const PackedMatrix *matrix) {
+    const Shape *shape = value_shape(node->inputs[0]);
+    int64_t rows = shape_is_static(shape) ? shape_count(shape) / matrix->depth : INT64_MAX;
+    if (!strassen_pays(rows, matrix->depth, MOST_LAYERS * matrix->columns))
+        return false;
+    Arena *scratch = arena_child(compiler->arena);
+    bool suits = strassen_suits(compiler->kernels, matrix, scratch);
+    arena_destroy(scratch);
+    return suits;
+}
+
 // Layers that share their weights share the packed copy too.
-static PackedMatrix compile_weights(Compiler *compiler, const Node *node) {
-    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
+static const Weights *compile_weights(Compiler *compiler, const Node *node) {
+    const Tensor *tensor = compile_read_weights(compiler, node->inputs[1]);
     bool is_transposed = node_int(node, "transB") != 0;
     GemmSource source = {
-        .data = weights->data,
-        .depth = weights->shape.dims[is_transposed],
-        .columns = weights->shape.dims[!is_transposed],
-        .stride = weights->shape.dims[1],
+        .data = tensor->data,
+        .depth = tensor->shape.dims[is_transposed],
+        .columns = tensor->shape.dims[!is_transposed],
+        .stride = tensor->shape.dims[1],
         .is_transposed = is_transposed,
         .scale = node_float_or(node, "alpha", 1),
     };
     const char *key =
         arena_format(compiler->arena, "dense %d %d %a", node->inputs[1]->index, is_transposed, source.scale);
-    float *packed = map_get(&compiler->shared, key);
-    if (!packed) {
+    Weights *weights = map_get(&compiler->shared, key);
+    if (!weights) {
         int64_t floats = gemm_packed_floats(compiler->kernels, source.depth, source.columns);
-        packed = arena_buffer(compiler->arena, floats * sizeof(float));
-        gemm_pack(compiler->kernels, &source, packed);
-        tensor_evict(weights);
-        map_put(compiler->arena, &compiler->shared, key, packed);
+        weights = ARENA_NEW(compiler->arena, Weights);
+        weights->matrix =
+            gemm_pack(compiler->kernels, &source, arena_buffer(compiler->arena, floats * sizeof(float)));
+        weights->suits_strassen = suits_strassen(compiler, node, &weights->matrix);
+        tensor_evict(tensor);
+        map_put(compiler->arena, &compiler->shared, key, weights);
     }
-    return (PackedMatrix){packed, source.depth, source.columns};
+    return weights;
+}
+
+static Layer compile_layer(Compiler *compiler, const Node *node) {
+    const Weights *weights = compile_weights(compiler, node);
+    int64_t columns = weights->matrix.columns;
+    float *bias = compile_bias(compiler, node, columns);
+    return (Layer){weights, tail_compile(compiler, node->outputs[0], columns, bias)};
+}
+
+// A residual might be computed from another layer of the same step.
+static bool may_take_residual(const Compiler *compiler, const Node *node) {
+    enum { LONGEST_TAIL = 8 };
+    for (int length = 0; length < LONGEST_TAIL; length++) {
+        node = compile_follower(compiler, node->outputs[0]);
+        if (!node || !op_has(node->op, OP_ELEMENTWISE))
+            return false;
+        if (node_is(node, "Add") && !value_is_constant(node->inputs[0]) && !value_is_constant(node->inputs[1]))
+            return true;
+    }
+    return true;
+}
+
+// The other layers that read the node's input, or none if they are too many.
+static int find_siblings(const Compiler *compiler, const Node *node, const Node **out_siblings) {
+    enum { MOST_USES = 64 };
+    int count = 0;
+    int uses = 0;
+    for (const Use *use = node->inputs[0]->uses; use; use = use->next) {
+        const char *reason = NULL;
+        if (++uses > MOST_USES)
+            return 0;
+        if (use->slot != 0 || !compile_can_claim(compiler, use->node) || !supports(use->node, &reason) ||
+            may_take_residual(compiler, use->node))
+            continue;
+        if (count == MOST_LAYERS - 1)
+            return 0;
+        out_siblings[count++] = use->node;
+    }
+    return may_take_residual(compiler, node) ? 0 : count;
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
+    const Node *nodes[MOST_LAYERS] = {node};
     Dense *dense = ARENA_NEW(compiler->arena, Dense);
     dense->input = node->inputs[0];
-    dense->weights = compile_weights(compiler, node);
-    int64_t columns = dense->weights.columns;
-    dense->tail = tail_compile(compiler, node->outputs[0], columns, compile_bias(compiler, node, columns));
+    dense->count = 1 + find_siblings(compiler, node, nodes + 1);
+    for (int i = 0; i < dense->count; i++) {
+        if (i > 0)
+            compile_claim(compiler, nodes[i]);
+        dense->layers[i] = compile_layer(compiler, nodes[i]);
+    }
     return dense;
 }
 
+// ---- Running ----
+
 static void run(void *context, int64_t task, int worker) {
-    (void)worker;
     const DenseJob *job = context;
-    gemm_multiply_block(&job->gemm, gemm_split_block(&job->split, task));
+    Block block = gemm_split_block(&job->split, task);
+    GemmPart parts[MOST_LAYERS];
+    int count = 0;
+    for (int i = 0; i < job->count; i++) {
+        int64_t begin = MAX(block.column - job->first_columns[i], 0);
+        int64_t end = MIN(block.column + block.columns - job->first_columns[i], job->gemms[i].right.columns);
+        if (begin < end)
+            parts[count++] = (GemmPart){&job->gemms[i], {block.row, block.rows, begin, end - begin}};
+    }
+    if (job->uses_strassen && count > 0) {
+        strassen_multiply(parts, count, worker_scratch(&job->scratch, worker));
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        gemm_multiply_block(parts[i].gemm, parts[i].block);
+}
+
+// ---- Planning ----
+
+static void plan_split(Planner *planner, const Dense *dense, DenseJob *job) {
+    const Kernels *kernels = planner->kernels;
+    // Each layer begins where a block of any split may.
+    int64_t unit = MAX(kernels->gemm->wide_columns[0], 2 * kernels->gemm->panel_columns);
+    int64_t rows = job->gemms[0].rows;
+    int64_t depth = job->gemms[0].right.depth;
+    int64_t columns = 0;
+    bool suits = true;
+    for (int i = 0; i < dense->count; i++) {
+        job->first_columns[i] = round_up(columns, unit);
+        columns = job->first_columns[i] + job->gemms[i].right.columns;
+        suits &= dense->layers[i].weights->suits_strassen;
+    }
+    job->uses_strassen = suits && strassen_split(kernels, rows, depth, columns, planner->threads, &job->split);
+    if (job->uses_strassen)
+        plan_worker_scratch(planner, &job->scratch, strassen_scratch_floats(kernels) * sizeof(float));
+    else
+        job->split = gemm_split(kernels, rows, depth, columns, planner->threads);
 }
 
 static void plan(Planner *planner, const void *compiled) {
     const Dense *dense = compiled;
-    PackedMatrix weights = dense->weights;
-    int64_t rows = tensor_count(plan_tensor(planner, dense->input)) / weights.depth;
     DenseJob *job = ARENA_NEW(planner->arena, DenseJob);
-    job->gemm = (Gemm){planner->kernels, .left_stride = weights.depth, .rows = rows, .right = weights,
+    job->count = dense->count;
+    for (int i = 0; i < dense->count; i++) {
+        PackedMatrix weights = dense->layers[i].weights->matrix;
+        int64_t rows = tensor_count(plan_tensor(planner, dense->input)) / weights.depth;
+        Gemm *gemm = &job->gemms[i];
+        *gemm = (Gemm){planner->kernels, .left_stride = weights.depth, .rows = rows, .right = weights,
                        .output_stride = weights.columns};
-    job->split = gemm_split(planner->kernels, rows, weights.depth, weights.columns, planner->threads);
-    plan_read(planner, &job->gemm.left, dense->input);
-    tail_plan_begin(planner, &dense->tail, &job->gemm.epilogue, &job->gemm.output);
-    plan_tasks(planner, "dense", job->split.tasks, run, job);
-    tail_plan_end(planner, &dense->tail, &job->gemm.output);
+        plan_read(planner, &gemm->left, dense->input);
+        tail_plan_begin(planner, &dense->layers[i].tail, &gemm->epilogue, &gemm->output);
+    }
+    plan_split(planner, dense, job);
+    plan_tasks(planner, job->uses_strassen ? "strassen" : "dense", job->split.tasks, run, job);
+    for (int i = 0; i < dense->count; i++)
+        tail_plan_end(planner, &dense->layers[i].tail, &job->gemms[i].output);
 }
 
 const StepKind dense_step = {supports, compile, plan};
