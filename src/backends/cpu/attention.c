@@ -5,8 +5,7 @@
 #include "backends/cpu/gemm.h"
 
 enum {
-    BLOCK_QUERIES = 8 * GEMM_TILE_ROWS,
-    FEW_QUERIES = 4, // up to here, packing costs more than it saves
+    FEW_QUERIES = 4, // up to here, a panel's lanes would be mostly idle
     LINE_FLOATS = 16,
 };
 
@@ -17,10 +16,9 @@ typedef struct Head {
     int64_t index;
     MatrixView keys;
     MatrixView values;
-    PackedMatrix packed_keys;
-    PackedMatrix packed_values;
-    float *mask_row;
-    float *scores;
+    float *scores;    // of one query
+    float *mask_rows; // one for each query of a block
+    float *panel;     // the packed queries, and the kernel's scratch
 } Head;
 
 static float *heads_at(const Heads *heads, int64_t batch, int64_t head, int64_t token) {
@@ -66,24 +64,23 @@ static int64_t visible_keys(const Attention *job, int64_t query) {
     return job->is_causal ? MIN(job->mask_length, job->past_keys + query + 1) : job->mask_length;
 }
 
-// What to add to a query's scores, or NULL.
-static const float *mask_row(const Head *head, int64_t query_head, int64_t query, int64_t count) {
+// What to add to a query's scores, or NULL. It may be made in `room`.
+static const float *mask_row(const Head *head, int64_t query_head, int64_t query, int64_t count, float *room) {
     const Attention *job = head->job;
     if (job->mask_kind == MASK_NONE || count == 0)
         return NULL;
     const ElementwiseKernels *kernels = job->kernels->elementwise;
     const int64_t *strides = job->mask_strides;
     int64_t at = head->batch * strides[0] + query_head * strides[1] + query * strides[2];
-    const float *row = head->mask_row;
+    const float *row = room;
     if (job->mask_kind == MASK_ADDED)
         row = (const float *)job->mask + at;
     else
-        kernels->choose((const uint8_t *)job->mask + at, 0, -INFINITY, head->mask_row,
-                        strides[3] ? count : 1);
+        kernels->choose((const uint8_t *)job->mask + at, 0, -INFINITY, room, strides[3] ? count : 1);
     if (strides[3])
         return row;
-    kernels->spread(row, head->mask_row, 1, count);
-    return head->mask_row;
+    kernels->spread(row, room, 1, count);
+    return room;
 }
 
 typedef struct Weights {
@@ -91,16 +88,17 @@ typedef struct Weights {
     float share;   // what they have yet to be multiplied by
 } Weights;
 
-static Weights weigh(const Head *head, int64_t query_head, int64_t query, float *scores) {
+static Weights weigh(const Head *head, int64_t query_head, int64_t query) {
     const Attention *job = head->job;
     int64_t visible = visible_keys(job, query);
-    float sum = job->kernels->softmax->weigh(scores, mask_row(head, query_head, query, visible), visible);
+    const float *mask = mask_row(head, query_head, query, visible, head->mask_rows);
+    float sum = job->kernels->softmax->weigh(head->scores, mask, visible);
     if (sum != 0)
         return (Weights){visible, 1 / sum};
     if (job->mask_kind != MASK_BOOLEAN && visible > 0)
         return (Weights){visible, NAN};
     // As in the portable kernel, a query that sees nothing weighs all keys alike.
-    job->kernels->elementwise->spread(&(float){1}, scores, 1, job->keys);
+    job->kernels->elementwise->spread(&(float){1}, head->scores, 1, job->keys);
     return (Weights){job->keys, 1 / (float)MAX(job->keys, 1)};
 }
 
@@ -112,67 +110,64 @@ static void attend_directly(const Head *head, int64_t query_head, int64_t query)
     MatrixView keys = head->keys;
     keys.rows = visible_keys(job, query);
     kernels->dot_rows(&keys, heads_at(&job->query, head->batch, query_head, query), job->scale, head->scores);
-    Weights weights = weigh(head, query_head, query, head->scores);
+    Weights weights = weigh(head, query_head, query);
     MatrixView values = head->values;
     values.rows = weights.count;
     kernels->mix_rows(&values, head->scores, weights.share,
                       heads_at(&job->output, head->batch, query_head, query));
 }
 
-// Each panel is a matrix of its own, so the product can stop short of the last keys.
-static void mix_values(const Head *head, int64_t rows, int64_t depth, float *output) {
+static void attend_panel(const Head *head, int64_t query_head, int64_t first) {
     const Attention *job = head->job;
-    int64_t panel = job->kernels->gemm->panel_columns;
-    for (int64_t column = 0; column < job->value.width; column += panel) {
-        PackedMatrix values = {head->packed_values.data + column * job->keys, depth,
-                               MIN(panel, job->value.width - column)};
-        gemm_multiply(&(Gemm){job->kernels, head->scores, job->score_stride, rows, values, output + column,
-                              job->output.token_stride});
-    }
-}
-
-static void attend_block(const Head *head, int64_t query_head, Range queries) {
-    const Attention *job = head->job;
-    int64_t rows = queries.end - queries.begin;
-    int64_t depth = visible_keys(job, queries.end - 1);
-    Gemm scoring = {job->kernels,
-                    heads_at(&job->query, head->batch, query_head, queries.begin),
-                    job->query.token_stride,
-                    rows,
-                    head->packed_keys,
-                    head->scores,
-                    job->score_stride};
-    int64_t scored = MIN(round_up(depth, job->kernels->gemm->panel_columns), job->keys);
-    gemm_multiply_block(&scoring, (Block){0, rows, 0, scored});
-
-    Weights weights[BLOCK_QUERIES];
-    for (int64_t i = 0; i < rows; i++) {
-        weights[i] = weigh(head, query_head, queries.begin + i, head->scores + i * job->score_stride);
-        depth = MAX(depth, weights[i].count);
-    }
-    for (int64_t i = 0; i < rows; i++) {
-        if (weights[i].count < depth)
-            memset(head->scores + i * job->score_stride + weights[i].count, 0,
-                   (depth - weights[i].count) * sizeof(float));
-    }
-    float *output = heads_at(&job->output, head->batch, query_head, queries.begin);
-    mix_values(head, rows, depth, output);
-    for (int64_t i = 0; i < rows; i++) {
-        float *row = output + i * job->output.token_stride;
-        ChannelAffine scaling = {&(float){0}, &weights[i].share, &(float){0}};
-        job->kernels->normalization->by_row(scaling, row, row, job->value.width);
+    int64_t count = MIN(job->block_queries, job->queries - first);
+    GemmSource queries = {heads_at(&job->query, head->batch, query_head, first), job->key.width, count,
+                          job->query.token_stride, .is_transposed = true, .scale = job->scale};
+    const float *mask_rows[ATTENTION_MOST_QUERIES];
+    float sums[ATTENTION_MOST_QUERIES];
+    AttentionPanel panel = {
+        .queries = gemm_pack(job->kernels, &queries, head->panel).data,
+        .count = count,
+        .keys = head->keys,
+        .values = head->values,
+        .mask_rows = mask_rows,
+        .mask_row_count = job->mask_kind == MASK_NONE ? 0 : job->mask_strides[2] ? count : 1,
+        .first_visible = visible_keys(job, first),
+        .output = heads_at(&job->output, head->batch, query_head, first),
+        .output_stride = job->output.token_stride,
+        .sums = sums,
+        .scratch = head->panel + job->block_queries * job->key.width,
+    };
+    panel.keys.rows = visible_keys(job, first + count - 1);
+    for (int64_t i = 0; i < panel.mask_row_count; i++)
+        mask_rows[i] =
+            mask_row(head, query_head, first + i, panel.keys.rows, head->mask_rows + i * job->score_stride);
+    job->kernels->attention->attend(&panel);
+    for (int64_t i = 0; i < count; i++) {
+        if (sums[i] == 0)
+            attend_directly(head, query_head, first + i);
     }
 }
 
 // ---- Tasks ----
 
-static int64_t packed_key_floats(const Attention *job) {
-    return job->packs ? round_up(gemm_packed_floats(job->kernels, job->key.width, job->keys), LINE_FLOATS)
-                      : 0;
+// An odd number of cache lines, so that rows fall in different sets.
+static int64_t spread_stride(int64_t floats) {
+    return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
-static int64_t packed_value_floats(const Attention *job) {
-    return job->packs ? gemm_packed_floats(job->kernels, job->keys, job->value.width) : 0;
+static int64_t panel_floats(const Attention *job) {
+    return round_up(job->block_queries * (job->key.width + ATTENTION_BLOCK_KEYS + job->value.width), LINE_FLOATS);
+}
+
+// The keys and values are read again for each panel, and mostly lie spread among those of other heads.
+static int64_t gathered_floats(const Attention *job) {
+    bool is_reread = job->group * job->queries > job->block_queries;
+    return job->uses_panels && is_reread ? job->keys * (job->key.width + spread_stride(job->value.width)) : 0;
+}
+
+static MatrixView gather_rows(const Attention *job, MatrixView rows, float *to, int64_t stride) {
+    job->kernels->copy->rows(&(WordCopy){rows.data, rows.stride, to, stride, rows.rows, rows.columns});
+    return (MatrixView){to, stride, rows.rows, rows.columns};
 }
 
 static MatrixView view_memory(const Head *head, const Memory *memory) {
@@ -181,18 +176,16 @@ static MatrixView view_memory(const Head *head, const Memory *memory) {
 }
 
 static Head open_head(const Attention *job, int64_t number, float *scratch) {
-    Head head = {job, number / job->key_heads, number % job->key_heads, .mask_row = scratch,
-                 .scores = scratch + job->score_stride};
+    Head head = {job, number / job->key_heads, number % job->key_heads, .scores = scratch,
+                 .mask_rows = scratch + job->score_stride};
+    head.panel = head.mask_rows + job->block_queries * job->score_stride;
     head.keys = view_memory(&head, &job->key);
     head.values = view_memory(&head, &job->value);
-    if (!job->packs)
+    if (gathered_floats(job) == 0)
         return head;
-    float *packed = head.scores + job->block_queries * job->score_stride;
-    GemmSource keys = {head.keys.data,   job->key.width,        job->keys,
-                       head.keys.stride, .is_transposed = true, .scale = job->scale};
-    GemmSource values = {head.values.data, job->keys, job->value.width, head.values.stride, .scale = 1};
-    head.packed_keys = gemm_pack(job->kernels, &keys, packed);
-    head.packed_values = gemm_pack(job->kernels, &values, packed + packed_key_floats(job));
+    float *gathered = head.panel + panel_floats(job);
+    head.values = gather_rows(job, head.values, gathered, spread_stride(job->value.width));
+    head.keys = gather_rows(job, head.keys, gathered + job->keys * head.values.stride, job->key.width);
     return head;
 }
 
@@ -202,8 +195,8 @@ static void attend_part(const Head *head, int64_t part) {
     int64_t blocks = divide_up(job->queries, job->block_queries);
     for (int64_t i = part; i < job->group * blocks; i += job->query_parts) {
         int64_t query_head = head->index * job->group + i / blocks;
-        if (job->packs)
-            attend_block(head, query_head, split_range(job->queries, GEMM_TILE_ROWS, blocks, i % blocks));
+        if (job->uses_panels)
+            attend_panel(head, query_head, i % blocks * job->block_queries);
         else
             attend_directly(head, query_head, i % blocks);
     }
@@ -220,7 +213,7 @@ static void run(void *context, int64_t task, int worker) {
     }
 }
 
-// Every part packs its head again, so heads are cut only until the threads have even shares.
+// Every part gathers its head again, so heads are cut only until the threads have even shares.
 static void plan_split(Attention *job, int threads) {
     enum { MANY_PARTS = 6 };
     int64_t heads = job->batch * job->key_heads;
@@ -243,13 +236,11 @@ void attention_plan(Planner *planner, Attention *job) {
         plan_tasks(planner, "attention", heads, join_head, job);
         return;
     }
-    job->packs = job->queries > FEW_QUERIES && job->mask_length > 0 && job->key.width > 0;
-    job->block_queries = job->packs ? MIN(round_up(job->queries, GEMM_TILE_ROWS), BLOCK_QUERIES) : 1;
-    // An odd number of cache lines, so that a tile's rows fall in different sets.
-    job->score_stride = (divide_up(job->keys, LINE_FLOATS) | 1) * LINE_FLOATS;
+    job->uses_panels = job->queries > FEW_QUERIES && job->mask_length > 0 && job->key.width > 0;
+    job->block_queries = job->uses_panels ? job->kernels->gemm->panel_columns : 1;
+    job->score_stride = spread_stride(job->keys);
     plan_split(job, planner->threads);
-    int64_t floats =
-        (1 + job->block_queries) * job->score_stride + packed_key_floats(job) + packed_value_floats(job);
+    int64_t floats = (1 + job->block_queries) * job->score_stride + panel_floats(job) + gathered_floats(job);
     plan_worker_scratch(planner, &job->scratch, floats * sizeof(float));
     if (job->query_parts > 1 && (job->key.is_joined || job->value.is_joined))
         plan_tasks(planner, "attention", heads, join_head, job);

@@ -1,7 +1,6 @@
 // Attention in float32, a key head and a block of its queries at a time.
 //
-// Many queries share packed keys and values, and go through the matrix product. One or a few, as in
-// decoding, read the keys and values where they lie.
+// Many queries go through kernels/attention.h, a panel at a time. One or a few, as in decoding, take turns.
 #pragma once
 
 #include "backends/cpu/step.h"
@@ -48,7 +47,7 @@ typedef struct Attention {
 
     // attention_plan fills in the rest.
     const Kernels *kernels;
-    bool packs;
+    bool uses_panels;
     int64_t block_queries;
     int64_t score_stride;
     int64_t query_parts;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/activation.h"
+#include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/cell.h"
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/depthwise.h"
@@ -28,6 +29,7 @@
     GROUP(NormalizationKernels, normalization)\
     GROUP(SoftmaxKernels, softmax)            \
     GROUP(StrassenKernels, strassen)          \
+    GROUP(AttentionKernels, attention)        \
     GROUP(MatvecKernels, matvec)              \
     GROUP(ElementwiseKernels, elementwise)    \
     GROUP(CellKernels, cell)                  \

@@ -2,19 +2,6 @@
 #include "backends/cpu/simd/fold.h"
 #include "backends/cpu/simd/functions.h"
 
-// e^x for x up to 0, as 2^n 2^fraction. It is quicker than vector_exp, and its error grows only where the
-// weight has become too small to matter. At the lower bound, 2^n has the bits of 0.
-INLINE Vector vector_weight(Vector x) {
-    static const float coefficients[] = {
-        1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151297F, 0.00132647274F};
-    const float rounder = 0x1.8p23F + 127;
-    Vector log2_e = vector_splat(1.44269504F);
-    x = vector_max(vector_splat(-88), x);
-    Vector rounded = vector_fma(x, log2_e, vector_splat(rounder));
-    Vector fraction = vector_fma(x, log2_e, rounder - rounded);
-    return vector_to_exponent(rounded) * vector_polynomial(fraction, coefficients, COUNT_OF(coefficients));
-}
-
 typedef struct Row {
     const float *from;
     const float *mask;

@@ -52,6 +52,25 @@ INLINE Vector vector_exp(Vector x) {
     return vector_select(vector_less(x, vector_splat(EXP_LOWEST)), vector_zero(), half + half);
 }
 
+// Adding this rounds to an integer n, and leaves the exponent of 2^n in the lowest bits.
+#define POWER_ROUNDER (0x1.8p23F + 127)
+
+// 2^(n + fraction), for n from -127, which gives 0, and a fraction of at most a half.
+INLINE Vector vector_power_of_two(Vector rounded, Vector fraction) {
+    static const float coefficients[] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151297F, 0.00132647274F};
+    return vector_to_exponent(rounded) * vector_polynomial(fraction, coefficients, COUNT_OF(coefficients));
+}
+
+// e^x for x up to 0, as a weight of softmax. It is quicker than vector_exp, and its error grows only where the
+// weight has become too small to matter.
+INLINE Vector vector_weight(Vector x) {
+    Vector log2_e = vector_splat(1.44269504F);
+    x = vector_max(vector_splat(-88), x);
+    Vector rounded = vector_fma(x, log2_e, vector_splat(POWER_ROUNDER));
+    return vector_power_of_two(rounded, vector_fma(x, log2_e, POWER_ROUNDER - rounded));
+}
+
 // e^x - 1, for x up to 88.
 INLINE Vector vector_expm1(Vector x) {
     Exponential parts = exponential_of(vector_max(vector_splat(EXP_LOWEST), x));
@@ -97,9 +116,14 @@ INLINE Vector vector_erf(Vector x) {
 
 // The normal distribution's cumulative function, to an absolute error of 1e-7.
 INLINE Vector vector_normal_cdf(Vector x) {
-    Vector size = vector_min(vector_splat(ERF_HIGHEST), vector_abs(x) * 0.707106781F);
-    Vector tail = vector_half_exp(vector_log_erfc(size));
-    tail = vector_select(vector_equal(size, vector_splat(ERF_HIGHEST)), vector_zero(), tail);
+    // The tail's logarithm to base 2. Past the highest size, the tail is 0.
+    static const float coefficients[] = {-1, -1.15111166F, -0.45913626F, -0.0527529385F, 0.00747754963F,
+                                         -0.000479467312F, -3.61835412e-05F, 6.46730551e-06F};
+    Vector size = vector_abs(x);
+    Vector exponent = vector_polynomial(size, coefficients, COUNT_OF(coefficients));
+    exponent = vector_select(vector_less(vector_splat(5.6F), size), vector_splat(-127), exponent);
+    Vector rounded = exponent + POWER_ROUNDER;
+    Vector tail = vector_power_of_two(rounded, exponent + (POWER_ROUNDER - rounded));
     return vector_select(vector_less(x, vector_zero()), tail, 1.0F - tail);
 }
 
