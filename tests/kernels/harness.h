@@ -19,6 +19,8 @@ typedef struct Harness {
     SUITE(normalization)     \
     SUITE(softmax)           \
     SUITE(reduction)         \
+    SUITE(attention)         \
+    SUITE(strassen)          \
     SUITE(matvec)            \
     SUITE(elementwise)       \
     SUITE(cell)              \

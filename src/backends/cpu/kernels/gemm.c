@@ -221,5 +221,22 @@ static void multiply(const GemmPass *pass) {
     tile_loops[height - 1][vectors - 1](pass, taller_rows, rows, &fetcher);
 }
 
+static float spin(int64_t rounds) {
+    Vector sums[GEMM_TILE_ROWS * PANEL_VECTORS];
+    Vector factor = vector_splat(1 / (float)rounds);
+    UNROLL
+    for (int i = 0; i < COUNT_OF(sums); i++)
+        sums[i] = vector_splat((float)i);
+    for (int64_t round = 0; round < rounds; round++) {
+        UNROLL
+        for (int i = 0; i < COUNT_OF(sums); i++)
+            sums[i] = vector_accumulate(sums[i], factor, factor);
+    }
+    UNROLL
+    for (int i = 1; i < COUNT_OF(sums); i++)
+        sums[0] += sums[i];
+    return vector_sum(sums[0]);
+}
+
 const GemmKernels ISA_NAME(gemm_kernels) = {
-    PANEL_COLUMNS, {BUSY_SUMS * LANES, BUSY_SUMS / 2 * LANES}, pack, multiply};
+    PANEL_COLUMNS, {BUSY_SUMS * LANES, BUSY_SUMS / 2 * LANES}, pack, multiply, spin};

@@ -54,4 +54,6 @@ typedef struct GemmKernels {
     int wide_columns[2];
     void (*pack)(const GemmSource *source, float *packed);
     void (*multiply)(const GemmPass *pass);
+    // A tile's multiplications and additions, so many times over, with no loads: the processor's peak.
+    float (*spin)(int64_t rounds);
 } GemmKernels;
