@@ -15,6 +15,9 @@ enum { MAX_STEPS = 6, MAX_BOUND_DEPTH = 8 };
 
 // Adding a number as low as this swallows a score, so that adding it is the same as selecting it.
 static const double swallowing = -1e30;
+// Selecting a number as low as this hides a key, unless all are hidden. If nothing else masks the scores,
+// adding a swallowing one does the same.
+static const double hiding = -1e9;
 
 // What is done to the scores between the product and the Softmax.
 typedef struct Step {
@@ -49,8 +52,24 @@ static bool is_masking(const Node *node, int slot) {
         return fits_scores(node->inputs[1 - slot], scores);
     double fill = 0;
     return node_is(node, "Where") && slot > 0 && match_scalar(node->inputs[3 - slot], &fill) &&
-           fill <= swallowing && fits_scores(node->inputs[3 - slot], scores) &&
+           fill <= hiding && fits_scores(node->inputs[3 - slot], scores) &&
            fits_scores(node->inputs[0], scores);
+}
+
+static bool has_mild_fill(const Step *step) {
+    return node_is(step->node, "Where") &&
+           tensor_float(&step->node->inputs[3 - step->slot]->tensor, 0) > swallowing;
+}
+
+static bool fills_can_be_added(const Pattern *pattern) {
+    int masks = 0;
+    for (int i = 0; i < pattern->step_count; i++)
+        masks += pattern->steps[i].factor == 0 && !node_is_view(pattern->steps[i].node);
+    for (int i = 0; i < pattern->step_count; i++) {
+        if (has_mild_fill(&pattern->steps[i]) && (i > 0 || masks > 1))
+            return false;
+    }
+    return true;
 }
 
 static bool match_scores(const Value *scores, int depth, Pattern *pattern) {
@@ -108,7 +127,8 @@ static bool match_weights(const Value *weights, Pattern *pattern) {
     const Value *scores = softmax->inputs[0];
     if (weights->tensor.dtype != dtype)
         scores = operand_of(scores, "Cast");
-    if (!scores || scores->tensor.dtype != dtype || !match_scores(scores, 0, pattern))
+    if (!scores || scores->tensor.dtype != dtype || !match_scores(scores, 0, pattern) ||
+        !fills_can_be_added(pattern))
         return false;
     // Scores may be reshaped to suit a mask, but must then be reshaped back.
     for (int i = 0; i < pattern->step_count; i++) {
@@ -118,12 +138,31 @@ static bool match_weights(const Value *weights, Pattern *pattern) {
     return true;
 }
 
+// Where heads are split off a known width by a -1, their number is open only because the other dimensions
+// have lost their symbols. This is what it is if they keep their sizes, or else unknown.
+static Dim likely_heads(const Value *value) {
+    enum { MAX_HOPS = 4 };
+    double factor = 0;
+    for (int hop = 0; hop < MAX_HOPS && (operand_of(value, "Transpose") || match_scaled(value, &factor));
+         hop++)
+        value =
+            operand_of(value, "Transpose") ? operand_of(value, "Transpose") : match_scaled(value, &factor);
+    const Value *whole = operand_of(value, "Reshape");
+    if (!whole || value_rank(whole) != 3 || value_rank(value) != 4 || value_shape(value)->dims[3] < 1 ||
+        tensor_element(&value->producer->inputs[1]->tensor, 2) != -1)
+        return DIM_UNKNOWN;
+    Dim width = value_shape(whole)->dims[2];
+    return width > 0 ? width / value_shape(value)->dims[3] : DIM_UNKNOWN;
+}
+
 // Inputs whose dimensions have one name are declared to agree, and Attention holds the caller to that.
 static bool dims_agree(const Value *a, const Value *b, int axis) {
     const char *a_name = graph_symbol_name(a->graph, value_shape(a)->dims[axis]);
     const char *b_name = graph_symbol_name(b->graph, value_shape(b)->dims[axis]);
     return dim_same(value_shape(a)->dims[axis], value_shape(b)->dims[axis]) ||
-           (a_name && b_name && text_equal(a_name, b_name));
+           (a_name && b_name && text_equal(a_name, b_name)) ||
+           (axis == 1 && !dim_is_known(value_shape(a)->dims[axis]) &&
+            !dim_is_known(value_shape(b)->dims[axis]) && dim_same(likely_heads(a), likely_heads(b)));
 }
 
 // MatMul broadcasts, but Attention only lets all heads share their keys and values.
@@ -170,8 +209,10 @@ static Value *build_mask(Builder *builder, const Pattern *pattern, DType dtype) 
             mask = mask ? build(builder, "Add", mask, inputs[1 - step.slot]) : inputs[1 - step.slot];
         } else {
             Value *kept = mask ? mask : build_scalar(builder, dtype, 0);
-            mask = build(builder, "Where", inputs[0], step.slot == 1 ? kept : inputs[1],
-                         step.slot == 2 ? kept : inputs[2]);
+            Value *fill =
+                has_mild_fill(&step) ? build_scalar(builder, dtype, swallowing) : inputs[3 - step.slot];
+            mask = build(builder, "Where", inputs[0], step.slot == 1 ? kept : fill,
+                         step.slot == 2 ? kept : fill);
         }
     }
     return mask;

@@ -1,4 +1,5 @@
-// Lets Attention do the moving and repeating of heads that models spell out around it.
+// Lets Attention do the moving and repeating of heads, and the growing of caches, that models spell out
+// around it.
 #include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/permutation.h"
@@ -26,12 +27,14 @@ static Value *match_repeated_heads(const Value *value) {
         return NULL;
     const Dim *dims = value_shape(x)->dims;
     Dim times = shape_dim(value_shape(expanded), 2);
+    // A cache's length is computed afresh for the targets, so it has other symbols there.
+    Dim tokens = dim_is_known(dims[TOKEN]) ? dims[TOKEN] : shape_dim(value_shape(expanded), -2);
+    Dim last_tokens = dim_is_known(tokens) ? tokens : shape_dim(value_shape(value), -2);
     bool repeats =
         shape_same(value_shape(spread), &SHAPE(dims[BATCH], dims[HEAD], 1, dims[TOKEN], dims[FEATURE])) &&
-        shape_same(value_shape(expanded),
-                   &SHAPE(dims[BATCH], dims[HEAD], times, dims[TOKEN], dims[FEATURE])) &&
+        shape_same(value_shape(expanded), &SHAPE(dims[BATCH], dims[HEAD], times, tokens, dims[FEATURE])) &&
         shape_same(value_shape(value),
-                   &SHAPE(dims[BATCH], dim_multiply(dims[HEAD], times), dims[TOKEN], dims[FEATURE]));
+                   &SHAPE(dims[BATCH], dim_multiply(dims[HEAD], times), last_tokens, dims[FEATURE]));
     return repeats ? x : NULL;
 }
 
@@ -102,11 +105,46 @@ static bool merge_heads(Node *node) {
     return rewrite_as(&builder, node, build_transposed(&builder, y, &swap));
 }
 
+// A past and the recent tokens, joined for the node and for the graph's outputs alone.
+static Node *match_cache(const Node *node, int slot) {
+    Node *concat = produced_by(node->inputs[slot], "Concat");
+    if (!concat || concat->input_count != 2 || axis_from_front(node_int(concat, "axis"), 4) != TOKEN)
+        return NULL;
+    for (const Use *use = concat->outputs[0]->uses; use; use = use->next) {
+        if (use->node && use != &node->input_uses[slot])
+            return NULL;
+    }
+    return concat;
+}
+
+// Attention then reads each head while its copy is in the cache. A past would move the edge of a causal mask.
+static bool absorb_past(Node *node) {
+    Node *keys = match_cache(node, 1);
+    Node *values = match_cache(node, 2);
+    if (!keys || !values || node_int(node, "is_causal") ||
+        !dim_same(shape_dim(value_shape(keys->inputs[1]), TOKEN),
+                  shape_dim(value_shape(values->inputs[1]), TOKEN)))
+        return false;
+    Builder builder = builder_before(node);
+    Value *outputs[3];
+    build_node(&builder, "Attention", node_attributes(node),
+               VALUES(node->inputs[0], keys->inputs[1], values->inputs[1], node_input(node, 3),
+                      keys->inputs[0], values->inputs[0]),
+               COUNT_OF(outputs), outputs);
+    if (!rewrite_as(&builder, node, outputs[0]))
+        return false;
+    if (!keys->is_removed)
+        rewrite_as_existing(keys, outputs[1]);
+    if (!values->is_removed)
+        rewrite_as_existing(values, outputs[2]);
+    return true;
+}
+
 // It looks ahead of each node, where a Rule would find stale shapes.
 bool absorb_heads(Graph *graph, const PassOptions *options) {
     (void)options;
     bool has_changed = false;
     FOR_EACH_NODE (node, graph)
-        has_changed |= has_plain_heads(node) && (share_heads(node) || merge_heads(node));
+        has_changed |= has_plain_heads(node) && (share_heads(node) || merge_heads(node) || absorb_past(node));
     return has_changed;
 }

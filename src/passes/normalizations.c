@@ -106,6 +106,37 @@ static bool match_gain(const Value *gain, Statistics *out_statistics, Value **ou
     return match_mean_square(match_inverse_root(gain), out_statistics);
 }
 
+// Flax's variance, max(0, mean(x ^ 2) - mean(x) ^ 2), plus epsilon. The maximum may be left out.
+static bool match_moments(const Value *value, Statistics *out_statistics) {
+    const Value *variance = match_with_scalar(value, "Add", &out_statistics->epsilon);
+    double floor = 0;
+    const Value *unclamped = match_with_scalar(variance, "Max", &floor);
+    unclamped = unclamped ? unclamped : operand_of(variance, "Relu");
+    const Node *difference = produced_by(unclamped ? unclamped : variance, "Sub");
+    if (!difference || floor != 0)
+        return false;
+    int axis = 0;
+    out_statistics->x = match_square(match_mean(difference->inputs[0], &out_statistics->axis));
+    return out_statistics->x && match_mean(match_square(difference->inputs[1]), &axis) == out_statistics->x &&
+           axis == out_statistics->axis;
+}
+
+// Flax's spelling: (x - mean(x)) * gain, where the gain may have the scale in it.
+static bool recognize_moments(Node *node, int slot) {
+    const Value *gain = node->inputs[1 - slot];
+    const Node *product = produced_by(gain, "Mul");
+    for (int side = 0; side < (product ? 2 : 1); side++) {
+        Statistics statistics;
+        if (!match_moments(match_inverse_root(product ? product->inputs[side] : gain), &statistics) ||
+            match_centered(node->inputs[slot], statistics.axis) != statistics.x)
+            continue;
+        Builder builder = builder_before(node);
+        Value *y = build_normalization(&builder, "LayerNormalization", statistics.x, &statistics);
+        return rewrite_as(&builder, node, product ? build(&builder, "Mul", y, product->inputs[1 - side]) : y);
+    }
+    return false;
+}
+
 // TensorFlow's spelling: x * gain + (bias - mean(x) * gain)
 static bool recognize_distributed(Node *node, int slot) {
     const Node *product = produced_by(node->inputs[slot], "Mul");
@@ -160,5 +191,7 @@ bool recognize_normalization(Node *node) {
         return recognize_distributed(node, 0) || recognize_distributed(node, 1);
     if (node_is(node, "Reshape"))
         return recognize_groups(node);
+    if (node_is(node, "Mul") && (recognize_moments(node, 0) || recognize_moments(node, 1)))
+        return true;
     return (node_is(node, "Div") || node_is(node, "Mul")) && recognize_quotient(node);
 }

@@ -33,6 +33,7 @@ SCORES = {
     "mask before the scale": lambda f, q, k: (q @ k + f.input("length", "length")) * 0.5,
     "selected": lambda f, q, k: f.Where(visible(f), q @ k, LOWEST),
     "filled": lambda f, q, k: f.Where(f.Not(visible(f)), -np.inf, q @ k),
+    "filled with a billion": lambda f, q, k: f.Where(visible(f), q @ k * 0.5, -1e9),
     "two masks": lambda f, q, k: f.Where(visible(f), q @ k, LOWEST) + f.input("batch", 1, 1, "length"),
 }
 
@@ -55,6 +56,8 @@ def test_hidden_rows_become_zero_where_the_model_says_so(f, fill, corrections):
 NEAR_MISSES = {
     "other axis": lambda f, q, k, v: f.Softmax(q @ k, axis=2) @ v,
     "mild fill": lambda f, q, k, v: f.Softmax(f.Where(visible(f), q @ k, -100.0)) @ v,
+    "fill that is scaled": lambda f, q, k, v: f.Softmax(f.Where(visible(f), q @ k, -1e9) * 1e-9) @ v,
+    "fill beside a mask": lambda f, q, k, v: f.Softmax(f.Where(visible(f), q @ k + f.input(5), -1e9)) @ v,
     "mask that adds an axis": lambda f, q, k, v: f.Softmax(q @ k + f.input(2, 1, 1, 1, 1)) @ v,
     "broadcast values": lambda f, q, k, v: f.Softmax(q @ k) @ f.input(1, 3, "length", 4),
     "scale for each head": lambda f, q, k, v: f.Softmax(q @ k * f.weights(3, 1, 1)) @ v,
@@ -142,7 +145,33 @@ def test_a_cache_is_attended_to(f):
         f.Concat(f.input(None, 3, "length", 4, data=np.ones((2, 3, 5, 4), np.float32)), x, axis=2)
         for _ in range(2)
     )
-    assert "Attention" in f.optimized(f.Softmax(x @ k.transpose(0, 1, 3, 2)) @ v)
+    y = f.Softmax(x @ k.transpose(0, 1, 3, 2)) @ v
+    assert f.work(y, k, v) == f.work(y, v) == {"Relu": 1, "Attention": 1}
+    assert f.work(y, f.Neg(k))["Concat"] == 2
+
+
+def test_a_repeated_cache_whose_length_is_computed_is_shared(f):
+    x = f.Relu(f.input("batch", 2, "length", 4))
+
+    def repeated():
+        past = f.input("batch", 2, "width", 4)
+        length = past.dim(2) + x.dim(2)
+        target = f.Concat(x.dim(0), [2, 3], length, [4], axis=0)
+        return f.Expand(f.Unsqueeze(f.Concat(past, x, axis=2), [2]), target).reshape(x.dim(0), 6, length, 4)
+
+    q = f.Concat(x, x, x, axis=1)
+    work = f.work(f.Softmax(q @ repeated().transpose(0, 1, 3, 2)) @ repeated())
+    assert (work["Attention"], work["Expand"]) == (1, 0)
+
+
+def test_open_heads_of_two_sequences_are_taken_to_agree(f):
+    def split(x, sizes):
+        return (x @ f.weights(12, 12)).reshape(sizes.dim(0), sizes.dim(1), -1, 4).transpose(0, 2, 1, 3)
+
+    q = split(f.input("batch", "length", 12), f.input("batch", "length"))
+    memory, sizes = f.input("batch", "width", 12), f.input("batch", "width")
+    y = f.Softmax(q @ split(memory, sizes).transpose(0, 1, 3, 2)) @ split(memory, sizes)
+    assert "Attention" in f.optimized(y)
 
 
 @pytest.mark.parametrize(("back", "is_attention"), [((6, 5, 5), True), ((6, 25, 1), False)])

@@ -98,3 +98,13 @@ def test_group_normalization():
     work = f.work(f.Reshape(groups, f.Shape(x)) * f.weights(6, 1, 1) + f.weights(6, 1, 1))
     del work["Transpose"]
     assert work == {"GroupNormalization": 1}
+
+
+@pytest.mark.parametrize(("floor", "is_recognized"), [(0.0, True), (0.9, False)])
+def test_layer_norm_from_two_moments(floor, is_recognized):
+    f = Formula()
+    x = f.input("batch", "length", 12)
+    mean = f.ReduceMean(x, [-1])
+    variance = f.Max(floor, f.ReduceMean(x * x, [-1]) - mean * mean)
+    y = (x - mean) * (f.Reciprocal(f.Sqrt(variance + 1e-6)) * f.weights(12)) + f.weights(12)
+    assert (f.optimized(y) == ["LayerNormalization"]) == is_recognized
