@@ -1,5 +1,6 @@
 // Read-only walking of a graph.
 #include "graph/graph.h"
+#include "graph/constant.h"
 
 static bool is_within(int index, int count) {
     return index >= 0 && index < count;
@@ -111,5 +112,5 @@ const char *rabbet_value_dim_name(const rabbet_value *value, int axis) {
 }
 
 const void *rabbet_value_data(const rabbet_value *value) {
-    return value->tensor.data;
+    return constant_is_released(value) ? NULL : value->tensor.data;
 }

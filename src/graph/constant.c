@@ -6,7 +6,7 @@ typedef struct Storage {
     struct Storage *next;
     Graph *root;
     Arena *arena;
-    bool is_read;
+    int holders; // at least as many as the constants that are read and have their data here
 } Storage;
 
 static void give_room(Value *constant) {
@@ -17,7 +17,7 @@ static void give_room(Value *constant) {
     if (bytes > SMALL_CONSTANT_BYTES) {
         arena = arena_child(root->arena);
         constant->storage = ARENA_NEW(root->arena, Storage);
-        *constant->storage = (Storage){.next = root->storages, .root = root, .arena = arena};
+        *constant->storage = (Storage){.next = root->storages, .root = root, .arena = arena, .holders = 1};
         root->storages = constant->storage;
     }
     constant->tensor.data = arena_buffer(arena, bytes);
@@ -54,8 +54,10 @@ Value *constant_create(Graph *graph, DType dtype, Shape shape) {
 Value *constant_view(Graph *graph, const Value *constant, Shape shape) {
     Value *view = add_constant(graph, constant->name, &constant->tensor);
     view->tensor.shape = shape;
-    if (constant->storage && constant->storage->root == graph->root)
+    if (constant->storage && constant->storage->root == graph->root) {
         view->storage = constant->storage;
+        view->storage->holders++;
+    }
     return view;
 }
 
@@ -68,6 +70,20 @@ const void *constant_data(Value *constant) {
     return constant->tensor.data;
 }
 
+bool constant_release(Value *constant) {
+    Storage *storage = constant->storage;
+    tensor_evict(&constant->tensor);
+    if (!storage || storage->holders > 1 || !value_sole_reader(constant))
+        return false;
+    arena_destroy(storage->arena);
+    storage->arena = NULL;
+    return true;
+}
+
+bool constant_is_released(const Value *value) {
+    return value->storage && !value->storage->arena;
+}
+
 static void keep_those_read(Graph *graph) {
     int kept = 0;
     for (int i = 0; i < graph->constants.count; i++) {
@@ -78,7 +94,7 @@ static void keep_those_read(Graph *graph) {
         }
         graph->constants.items[kept++] = constant;
         if (constant->storage)
-            constant->storage->is_read = true;
+            constant->storage->holders++;
     }
     graph->constants.count = kept;
     FOR_EACH_NODE (node, graph) {
@@ -88,11 +104,12 @@ static void keep_those_read(Graph *graph) {
 }
 
 void constants_collect(Graph *root) {
+    for (Storage *storage = root->storages; storage; storage = storage->next)
+        storage->holders = 0;
     keep_those_read(root);
     for (Storage **link = &root->storages; *link;) {
         Storage *storage = *link;
-        if (storage->is_read) {
-            storage->is_read = false;
+        if (storage->holders > 0) {
             link = &storage->next;
         } else {
             *link = storage->next;

@@ -16,5 +16,11 @@ Value *constant_view(Graph *graph, const Value *constant, Shape shape);
 // The data, aligned for its type; it is copied if need be.
 const void *constant_data(Value *constant);
 
+// For a reader that has made its own copy. A mapped weight stops counting as memory, and a computed one is
+// freed if nothing else reads it, which the answer tells. It stays a constant, whose data must not be read
+// again.
+bool constant_release(Value *constant);
+bool constant_is_released(const Value *value);
+
 // Forgets the constants that nothing reads, in a root and its regions, and frees their storage.
 void constants_collect(Graph *root);

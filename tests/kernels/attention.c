@@ -69,7 +69,8 @@ static void compare_query(const Case *test, int64_t query) {
         double mixed = 0;
         for (int64_t key = 0; key < visible; key++)
             mixed += weights[key] * panel->values.data[key * panel->values.stride + i];
-        harness_compare("attention", i, panel->output[query * panel->output_stride + i], mixed / sum, 2e-6, 0);
+        harness_compare("attention", i, panel->output[query * panel->output_stride + i], mixed / sum, 2e-6,
+                        0);
     }
 }
 
@@ -77,8 +78,8 @@ void check_attention(Harness *harness) {
     for (int i = 0; i < 60; i++) {
         int64_t count = harness_between(harness, 1, harness->kernels->gemm->panel_columns);
         int64_t keys = harness_between(harness, 1, i < 30 ? 20 : MOST_KEYS);
-        Case test =
-            random_case(harness, count, keys, harness_between(harness, 1, 20), harness_between(harness, 1, 40));
+        Case test = random_case(harness, count, keys, harness_between(harness, 1, 20),
+                                harness_between(harness, 1, 40));
         add_masks(harness, &test, i % 3 == 2 ? count : i % 3);
         if (i % 2)
             test.panel.first_visible = harness_between(harness, 1, keys);

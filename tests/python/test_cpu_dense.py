@@ -21,16 +21,18 @@ def layer(f, x, depth, columns):
     return x @ f.weights(depth, columns, low=-0.05, high=0.05) + f.weights(columns)
 
 
-@pytest.mark.parametrize(("rows", "kernel"), [(1, "dense"), (7, "dense"), (49, "strassen"), (301, "strassen")])
+@pytest.mark.parametrize(
+    ("rows", "kernel"), [(1, "dense"), (7, "dense"), (49, "strassen"), (301, "strassen")]
+)
 def test_layers_of_one_input_are_one_step(f, rows, kernel):
-    x = f.input(rows, 416)
+    x = f.Tanh(f.input(rows, 416))
     layers = layer(f, x, 416, 300), f.Relu(layer(f, x, 416, 5)), f.Gelu(layer(f, x, 416, 384))
-    check(f, *layers, kernels=[kernel])
+    check(f, *layers, kernels=["elementwise", kernel])
 
 
 def test_a_layer_whose_residual_comes_from_its_sibling_waits_for_it(f):
-    x = f.input(3, 8)
-    check(f, layer(f, x, 8, 8) + layer(f, layer(f, x, 8, 8), 8, 8), kernels=["dense"] * 3)
+    x = layer(f, f.input(3, 8), 8, 8)
+    check(f, layer(f, x, 8, 8) + layer(f, layer(f, x, 8, 8), 8, 8), kernels=["dense"] * 4)
 
 
 def test_a_residual_is_overwritten_in_place(f):
@@ -65,3 +67,10 @@ def test_uneven_operands_keep_their_accuracy(f, change):
     expected = left.astype(np.float64) @ right
     assert np.array_equal(np.isnan(actual), np.isnan(expected))
     assert np.nanmax(np.abs(actual - expected) / (np.abs(left) @ np.abs(right))) < 1e-6
+
+
+def test_computed_weights_outlive_their_packing_if_they_have_other_readers(f):
+    x = f.input(3, 64)
+    alone, shared, viewed = (f.Neg(f.weights(64, 64)) for _ in range(3))
+    outputs = x @ alone @ shared @ viewed, f.input(64, 64) + shared, f.input(4096) + viewed.reshape(-1)
+    check_cpu(lambda _: f.model(*outputs), f.feeds)

@@ -65,7 +65,8 @@ static int64_t visible_keys(const Attention *job, int64_t query) {
 }
 
 // What to add to a query's scores, or NULL. It may be made in `room`.
-static const float *mask_row(const Head *head, int64_t query_head, int64_t query, int64_t count, float *room) {
+static const float *mask_row(const Head *head, int64_t query_head, int64_t query, int64_t count,
+                             float *room) {
     const Attention *job = head->job;
     if (job->mask_kind == MASK_NONE || count == 0)
         return NULL;
@@ -120,8 +121,12 @@ static void attend_directly(const Head *head, int64_t query_head, int64_t query)
 static void attend_panel(const Head *head, int64_t query_head, int64_t first) {
     const Attention *job = head->job;
     int64_t count = MIN(job->block_queries, job->queries - first);
-    GemmSource queries = {heads_at(&job->query, head->batch, query_head, first), job->key.width, count,
-                          job->query.token_stride, .is_transposed = true, .scale = job->scale};
+    GemmSource queries = {heads_at(&job->query, head->batch, query_head, first),
+                          job->key.width,
+                          count,
+                          job->query.token_stride,
+                          .is_transposed = true,
+                          .scale = job->scale};
     const float *mask_rows[ATTENTION_MOST_QUERIES];
     float sums[ATTENTION_MOST_QUERIES];
     AttentionPanel panel = {
@@ -130,7 +135,9 @@ static void attend_panel(const Head *head, int64_t query_head, int64_t first) {
         .keys = head->keys,
         .values = head->values,
         .mask_rows = mask_rows,
-        .mask_row_count = job->mask_kind == MASK_NONE ? 0 : job->mask_strides[2] ? count : 1,
+        .mask_row_count = job->mask_kind == MASK_NONE ? 0
+                          : job->mask_strides[2]      ? count
+                                                      : 1,
         .first_visible = visible_keys(job, first),
         .output = heads_at(&job->output, head->batch, query_head, first),
         .output_stride = job->output.token_stride,
@@ -156,7 +163,8 @@ static int64_t spread_stride(int64_t floats) {
 }
 
 static int64_t panel_floats(const Attention *job) {
-    return round_up(job->block_queries * (job->key.width + ATTENTION_BLOCK_KEYS + job->value.width), LINE_FLOATS);
+    return round_up(job->block_queries * (job->key.width + ATTENTION_BLOCK_KEYS + job->value.width),
+                    LINE_FLOATS);
 }
 
 // The keys and values are read again for each panel, and mostly lie spread among those of other heads.

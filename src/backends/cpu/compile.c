@@ -3,6 +3,7 @@
 
 #include "backends/cpu/engine.h"
 #include "backends/cpu/steps/kinds.h"
+#include "graph/constant.h"
 #include "ops/weights.h"
 
 #define LIST_STEP_KIND(kind) &(kind),
@@ -25,6 +26,7 @@ typedef struct Compilation {
     Draft **owners;  // likewise
     bool *is_output; // by value index
     Draft *current;
+    bool has_freed_weights;
 } Compilation;
 
 bool engine_supports(const Node *node, const char **out_reason) {
@@ -61,6 +63,10 @@ const Tensor *compile_read_weights(Compiler *compiler, const Value *weights) {
     if (compile_is_private(compiler, weights) && compile_can_claim(compiler, weights->producer))
         compile_claim(compiler, weights->producer);
     return weights_read(weights, compiler->scratch);
+}
+
+void compile_release_weights(Compiler *compiler, const Value *weights) {
+    ((Compilation *)compiler)->has_freed_weights |= constant_release((Value *)weights);
 }
 
 float *compile_floats(Compiler *compiler, const Value *weights, int64_t count) {
@@ -155,6 +161,10 @@ Error *engine_compile(Engine *engine) {
         }
     }
     Error *error = order_steps(&compilation);
+    // No other back end can take these nodes now. After this status, the model is compiled afresh or not at
+    // all.
+    if (error && compilation.has_freed_weights)
+        error->status = RABBET_DEVICE_FAILED;
     arena_destroy(scratch);
     return error;
 }

@@ -62,6 +62,8 @@ const Node *compile_follower(const Compiler *compiler, const Value *value);
 void compile_claim(Compiler *compiler, const Node *node);
 // The tensor of a constant, or of quantized weights, for the step to pack; see ops/weights.h.
 const Tensor *compile_read_weights(Compiler *compiler, const Value *weights);
+// Says that the step has packed the weights, and will not read them again.
+void compile_release_weights(Compiler *compiler, const Value *weights);
 // An aligned copy of float32 weights, with a single element repeated to make up the count.
 float *compile_floats(Compiler *compiler, const Value *weights, int64_t count);
 

@@ -11,7 +11,8 @@ enum {
     LEAST_ROWS = 48,
     LEAST_DEPTH = 192,
     LEAST_COLUMNS = 192,
-    // Errors grow by about the root of these: see imbalance. A row's error counts by itself, while those of the
+    // Errors grow by about the root of these: see imbalance. A row's error counts by itself, while those of
+    // the
     // weights' columns and depths are mostly summed with others.
     MOST_ROW_IMBALANCE = 8,
     MOST_WEIGHT_IMBALANCE = 64,
@@ -93,7 +94,8 @@ bool strassen_split(const Kernels *kernels, int64_t rows, int64_t depth, int64_t
 // ---- Multiplying ----
 
 static int64_t spare_floats(const Kernels *kernels) {
-    return STRASSEN_SPARE_PANELS * (SWEEP_DEPTH + GEMM_BLOCK_ROWS) / 2 * (int64_t)kernels->gemm->panel_columns;
+    return STRASSEN_SPARE_PANELS * (SWEEP_DEPTH + GEMM_BLOCK_ROWS) / 2 *
+           (int64_t)kernels->gemm->panel_columns;
 }
 
 int64_t strassen_scratch_floats(const Kernels *kernels) {

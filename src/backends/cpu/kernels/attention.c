@@ -1,5 +1,5 @@
-// Both products are taken transposed: scores = keys x queries', and mixed = values' x weights. When a block of
-// keys raises a query's largest score, what has been mixed so far fades to match.
+// Both products are taken transposed: scores = keys x queries', and mixed = values' x weights. When a block
+// of keys raises a query's largest score, what has been mixed so far fades to match.
 #include <float.h>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -28,7 +28,8 @@ INLINE void multiply_tile(int rows, int vectors, const Product *product, int64_t
         left[r] = product->left + (row + r) * product->row_stride;
     UNROLL
     for (int i = 0; i < rows * vectors; i++)
-        sums[i] = product->fading ? vector_load(output + i * LANES) * product->fading[i % vectors] : vector_zero();
+        sums[i] =
+            product->fading ? vector_load(output + i * LANES) * product->fading[i % vectors] : vector_zero();
     const float *end = product->right + product->depth * vectors * LANES;
     int64_t at = 0;
     for (const float *right = product->right; right < end; right += vectors * LANES) {
@@ -96,7 +97,8 @@ static void hide_later_keys(int64_t first_visible, Scores scores) {
     for (int64_t key = MAX(first_visible - scores.first_key, 0); key < scores.keys; key++) {
         int64_t blind = MIN(scores.first_key + key - first_visible + 1, scores.width);
         for (int64_t query = 0; query < blind; query += LANES)
-            vector_store_up_to(scores.data + key * scores.width + query, vector_splat(-INFINITY), blind - query);
+            vector_store_up_to(scores.data + key * scores.width + query, vector_splat(-INFINITY),
+                               blind - query);
     }
 }
 
@@ -171,8 +173,13 @@ INLINE void attend_lanes(int vectors, const AttentionPanel *panel) {
     for (int64_t first = 0; first < keys->rows; first += ATTENTION_BLOCK_KEYS) {
         scores.first_key = first;
         scores.keys = MIN(ATTENTION_BLOCK_KEYS, keys->rows - first);
-        Product scoring = {keys->data + first * keys->stride, keys->stride, 1, keys->columns, panel->queries,
-                           NULL, scores.data};
+        Product scoring = {keys->data + first * keys->stride,
+                           keys->stride,
+                           1,
+                           keys->columns,
+                           panel->queries,
+                           NULL,
+                           scores.data};
         multiply(vectors, scoring, scores.keys);
         if (panel->mask_row_count == 1)
             add_shared_mask(vectors, panel->mask_rows[0], scores);
@@ -180,8 +187,9 @@ INLINE void attend_lanes(int vectors, const AttentionPanel *panel) {
             add_mask_rows(panel, scores);
         hide_later_keys(panel->first_visible, scores);
         weigh(vectors, scores, &running);
-        Product mixing = {values->data + first * values->stride, 1, values->stride, scores.keys, scores.data,
-                          first > 0 ? running.fading : NULL, mixed};
+        Product mixing = {
+            values->data + first * values->stride, 1,    values->stride, scores.keys, scores.data,
+            first > 0 ? running.fading : NULL,     mixed};
         multiply(vectors, mixing, values->columns);
     }
     write_output(panel, mixed, scores.width, running.sums);

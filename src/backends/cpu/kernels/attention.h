@@ -18,8 +18,8 @@ typedef struct AttentionPanel {
 
     float *output;
     int64_t output_stride;
-    // For each of a panel's columns. Where the sum of the weights is 0, no score was above minus infinity, and
-    // the output means nothing.
+    // For each of a panel's columns. Where the sum of the weights is 0, no score was above minus infinity,
+    // and the output means nothing.
     float *sums;
     float *scratch; // a panel as long as ATTENTION_BLOCK_KEYS and the values' width
 } AttentionPanel;

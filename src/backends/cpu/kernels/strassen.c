@@ -5,7 +5,8 @@
 //     S3 = A11 - A21   T3 = B22 - B12   U3 = U2 + S3 T3   C22 = U3 + S1 T1
 //     S4 = A12 - S2    T4 = B21 - T2                      C21 = U3 + A22 T4
 //
-// Each T is made by the first tile that needs it, so the weights take no more memory than for a plain product.
+// Each T is made by the first tile that needs it, so the weights take no more memory than for a plain
+// product.
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/fold.h"
 #include "backends/cpu/simd/panel.h"
@@ -240,7 +241,8 @@ static void multiply(const StrassenPass *pass) {
     int64_t far = pass->depth / 2 * PANEL_COLUMNS;
     float *first = (float *)pass->panel;
     float *second = first + pass->panel_stride;
-    float *rights[RIGHT_COUNT] = {NULL, first, second, first + far, second + far, pass->spare, pass->spare + far};
+    float *rights[RIGHT_COUNT] = {NULL,         first,       second,           first + far,
+                                  second + far, pass->spare, pass->spare + far};
     float *partials[PARTIAL_COUNT] = {NULL, rights[T3] + far, rights[T3] + far + half_rows * PANEL_COLUMNS};
     int64_t fetches_for_chunk = STRASSEN_PRODUCTS * divide_up(half_rows, GEMM_TILE_ROWS) * FETCHES;
     Work work = {

@@ -16,9 +16,9 @@ enum {
 typedef struct StrassenPass {
     int64_t rows;
     int64_t depth;
-    const float *left;    // from combine_left
-    const float *panel;   // the first of the two, from where this depth begins
-    int64_t panel_stride; // to the second
+    const float *left;     // from combine_left
+    const float *panel;    // the first of the two, from where this depth begins
+    int64_t panel_stride;  // to the second
     const float *upcoming; // the next pass's `panel`
 
     const float *bias;   // or NULL

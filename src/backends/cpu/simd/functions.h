@@ -62,8 +62,8 @@ INLINE Vector vector_power_of_two(Vector rounded, Vector fraction) {
     return vector_to_exponent(rounded) * vector_polynomial(fraction, coefficients, COUNT_OF(coefficients));
 }
 
-// e^x for x up to 0, as a weight of softmax. It is quicker than vector_exp, and its error grows only where the
-// weight has become too small to matter.
+// e^x for x up to 0, as a weight of softmax. It is quicker than vector_exp, and its error grows only where
+// the weight has become too small to matter.
 INLINE Vector vector_weight(Vector x) {
     Vector log2_e = vector_splat(1.44269504F);
     x = vector_max(vector_splat(-88), x);
@@ -117,8 +117,14 @@ INLINE Vector vector_erf(Vector x) {
 // The normal distribution's cumulative function, to an absolute error of 1e-7.
 INLINE Vector vector_normal_cdf(Vector x) {
     // The tail's logarithm to base 2. Past the highest size, the tail is 0.
-    static const float coefficients[] = {-1, -1.15111166F, -0.45913626F, -0.0527529385F, 0.00747754963F,
-                                         -0.000479467312F, -3.61835412e-05F, 6.46730551e-06F};
+    static const float coefficients[] = {-1,
+                                         -1.15111166F,
+                                         -0.45913626F,
+                                         -0.0527529385F,
+                                         0.00747754963F,
+                                         -0.000479467312F,
+                                         -3.61835412e-05F,
+                                         6.46730551e-06F};
     Vector size = vector_abs(x);
     Vector exponent = vector_polynomial(size, coefficients, COUNT_OF(coefficients));
     exponent = vector_select(vector_less(vector_splat(5.6F), size), vector_splat(-127), exponent);

@@ -67,7 +67,7 @@ static float *compile_bias(Compiler *compiler, const Node *node, int64_t columns
 static bool suits_strassen(Compiler *compiler, const Node *node, const PackedMatrix *matrix) {
     const Shape *shape = value_shape(node->inputs[0]);
     int64_t rows = shape_is_static(shape) ? shape_count(shape) / matrix->depth : INT64_MAX;
-    if (!strassen_pays(rows, matrix->depth, MOST_LAYERS * matrix->columns))
+    if (!strassen_pays(rows, matrix->depth, INT64_MAX))
         return false;
     Arena *scratch = arena_child(compiler->arena);
     bool suits = strassen_suits(compiler->kernels, matrix, scratch);
@@ -96,7 +96,7 @@ static const Weights *compile_weights(Compiler *compiler, const Node *node) {
         weights->matrix =
             gemm_pack(compiler->kernels, &source, arena_buffer(compiler->arena, floats * sizeof(float)));
         weights->suits_strassen = suits_strassen(compiler, node, &weights->matrix);
-        tensor_evict(tensor);
+        compile_release_weights(compiler, node->inputs[1]);
         map_put(compiler->arena, &compiler->shared, key, weights);
     }
     return weights;
@@ -116,7 +116,8 @@ static bool may_take_residual(const Compiler *compiler, const Node *node) {
         node = compile_follower(compiler, node->outputs[0]);
         if (!node || !op_has(node->op, OP_ELEMENTWISE))
             return false;
-        if (node_is(node, "Add") && !value_is_constant(node->inputs[0]) && !value_is_constant(node->inputs[1]))
+        if (node_is(node, "Add") && !value_is_constant(node->inputs[0]) &&
+            !value_is_constant(node->inputs[1]))
             return true;
     }
     return true;
@@ -190,7 +191,8 @@ static void plan_split(Planner *planner, const Dense *dense, DenseJob *job) {
         columns = job->first_columns[i] + job->gemms[i].right.columns;
         suits &= dense->layers[i].weights->suits_strassen;
     }
-    job->uses_strassen = suits && strassen_split(kernels, rows, depth, columns, planner->threads, &job->split);
+    job->uses_strassen =
+        suits && strassen_split(kernels, rows, depth, columns, planner->threads, &job->split);
     if (job->uses_strassen)
         plan_worker_scratch(planner, &job->scratch, strassen_scratch_floats(kernels) * sizeof(float));
     else

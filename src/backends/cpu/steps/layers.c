@@ -76,7 +76,7 @@ static void add_convolution(Compiler *compiler, Series *series, const Node *node
     Role role = depthwise_suits(compiler->kernels, &source) ? ROLE_DEPTHWISE : ROLE_PRODUCT;
     Stage *stage = add_stage(series, role, node, input, NULL);
     stage->filters = filters_pack(compiler, &source);
-    tensor_evict(&node->inputs[1]->tensor);
+    compile_release_weights(compiler, node->inputs[1]);
     stage->tail = tail_compile(compiler, node->outputs[0], source.filters, sliding_bias(compiler, node));
 }
 

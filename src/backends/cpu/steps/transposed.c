@@ -129,7 +129,7 @@ static const void *compile(Compiler *compiler, const Node *node) {
             zeros = phase->filters;
     }
     arena_destroy(scratch);
-    tensor_evict(weights);
+    compile_release_weights(compiler, node->inputs[1]);
     self->tail = tail_compile(compiler, node->outputs[0], self->filters, sliding_bias(compiler, node));
     return self;
 }

@@ -39,7 +39,7 @@ static const void *compile(Compiler *compiler, const Node *node) {
     compiled->node = node;
     compiled->weights = winograd_pack(compiler->arena, compiler->kernels, form_of(compiler, node),
                                       weights->data, weights->shape.dims[1], filters);
-    tensor_evict(weights);
+    compile_release_weights(compiler, node->inputs[1]);
     compiled->tail = tail_compile(compiler, node->outputs[0], filters, sliding_bias(compiler, node));
     return compiled;
 }
