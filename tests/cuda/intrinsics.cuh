@@ -87,10 +87,10 @@ DEVICE void put(Brain &to, float x) {
     to.bits = x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-template <typename Element> struct Pair { Element items[2]; };
+template <typename Narrow> struct Pair { Narrow items[2]; };
 
-template <typename Element> unsigned pair_of(Element, float low, float high) {
-    Pair<Element> pair;
+template <typename Narrow> unsigned pair_of(Narrow, float low, float high) {
+    Pair<Narrow> pair;
     put(pair.items[0], low);
     put(pair.items[1], high);
     return __builtin_bit_cast(unsigned, pair);
@@ -136,14 +136,14 @@ DEVICE void load_matrices_transposed(unsigned (&to)[4], const void *row) {
     load_any_matrices(to, row, true);
 }
 
-template <typename Element>
-void multiply_add(Element, float (&sums)[4], const unsigned (&left)[4], unsigned top, unsigned bottom) {
+template <typename Narrow>
+void multiply_add(Narrow, float (&sums)[4], const unsigned (&left)[4], unsigned top, unsigned bottom) {
     struct Fragments {
         float registers[6][2];
     } own;
     for (int i = 0; i < 12; i++) {
         unsigned pair = i < 8 ? left[i / 2] : i < 10 ? top : bottom;
-        own.registers[i / 2][i % 2] = widen(__builtin_bit_cast(Pair<Element>, pair).items[i % 2]);
+        own.registers[i / 2][i % 2] = widen(__builtin_bit_cast(Pair<Narrow>, pair).items[i % 2]);
     }
     with_warp(own, [&](const Fragments *const *all, int lane) {
         for (int i = 0; i < 4; i++) {

@@ -61,7 +61,7 @@ def test_cases_in_fp16(name):
     assert kernels == LAUNCHES.get(name, kernels)
 
 
-@pytest.mark.parametrize("name", ["residual_block", "masked_attention", "causal_attention", "reductions"])
+@pytest.mark.parametrize("name", ["residual_block", "inverted_block", "masked_attention", "causal_attention"])
 def test_cases_in_fp32(name):
     assert not any("tiled" in kernel for kernel in launches(CASES[name], "fp32"))
 
