@@ -15,6 +15,9 @@ typedef struct Call {
     const char *trace;
     bool nodes;
     bool json;
+    bool optimize;
+    Texts passes;
+    int opset;
     Texts inputs;
     Texts outputs;
     Texts shapes;
@@ -34,7 +37,8 @@ typedef enum OptionGroup {
     OPTIONS_INSPECT = 1 << 3,
     OPTIONS_JSON = 1 << 4,
     OPTIONS_ENGINE = 1 << 5,
-    OPTIONS_COMMON = 1 << 6, // every command has these
+    OPTIONS_CONVERT = 1 << 6,
+    OPTIONS_COMMON = 1 << 7, // every command has these
 } OptionGroup;
 
 typedef struct Command {

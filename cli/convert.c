@@ -12,8 +12,10 @@ static void convert(const Call *call) {
 const Command convert_command = {
     .name = "convert",
     .summary = "Write a model out again: as it is, cut, simplified or at another opset",
-    .examples = "  rabbet convert model.onnx model.textproto\n"
+    .examples = "  rabbet convert model.onnx simpler.onnx --optimize\n"
+                "  rabbet convert model.onnx model.textproto\n"
                 "  rabbet convert model.onnx features.onnx --outputs pool --dim batch=1\n",
     .takes_destination = true,
+    .option_groups = OPTIONS_CONVERT,
     .perform = convert,
 };

@@ -77,6 +77,15 @@ static rabbet_options *create_options(const Call *call) {
         set_shape(options, call->shapes.items[i]);
     for (int i = 0; i < call->dims.count; i++)
         set_dim(options, call->dims.items[i]);
+    if (call->opset)
+        check_option(rabbet_options_set_opset(options, call->opset));
+    Texts passes = texts_split(texts_join(call->passes, ","), ",; ");
+    if (call->optimize)
+        texts_add(&passes, "all");
+    for (int i = 0; i < passes.count; i++) {
+        if (*passes.items[i])
+            check_option(rabbet_options_add_pass(options, passes.items[i]));
+    }
     for (int i = 0; i < call->backends.count; i++) {
         Texts backends = texts_split(call->backends.items[i], ",");
         for (int j = 0; j < backends.count; j++)

@@ -219,6 +219,12 @@ RABBET_API void rabbet_options_set_warning_handler(rabbet_options *options,
                                                    void (*handler)(void *context, const char *message),
                                                    void *context);
 
+// Read by rabbet_model_save. Has it rewrite the model with a pass, or with "all" that make a file simpler.
+// The error for any other name lists the passes.
+RABBET_API rabbet_error *rabbet_options_add_pass(rabbet_options *options, const char *name);
+// Has it move the model to this opset of ONNX, from 13 up.
+RABBET_API rabbet_error *rabbet_options_set_opset(rabbet_options *options, int opset);
+
 // ---- Models: a file's graph, in the file's own ops and names ----
 
 // The content decides the format. The file is mapped, so it must not be rewritten while the model lives.

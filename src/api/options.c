@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "formats/onnx/onnx.h"
+
 // One addition to the options, made under their arena's protection.
 typedef struct Addition {
     Options *options;
@@ -60,6 +62,21 @@ static Error *add_rule(void *context) {
     const Addition *addition = context;
     selection_add(addition->options->arena, &addition->options->selection, addition->rule);
     return NULL;
+}
+
+static Error *add_pass(void *context) {
+    const Addition *addition = context;
+    Options *options = addition->options;
+    PassSet pass = passes_named(addition->name);
+    options->passes |= pass;
+    options->simplifies |= text_equal(addition->name, "all");
+    if (pass || text_equal(addition->name, "all"))
+        return NULL;
+    StringVector names = {0};
+    while (passes_name(names.count))
+        VECTOR_PUSH(options->arena, &names, passes_name(names.count));
+    return error_invalid("there is no pass '%s'; the passes are %s", addition->name,
+                         text_join(options->arena, &names, "", names.count));
 }
 
 rabbet_error *rabbet_options_create(rabbet_options **out_options) {
@@ -148,4 +165,14 @@ void rabbet_options_set_pool(rabbet_options *options, rabbet_pool *pool) {
 void rabbet_options_set_warning_handler(rabbet_options *options,
                                         void (*handler)(void *context, const char *message), void *context) {
     options->warnings = (Warnings){handler, context};
+}
+
+rabbet_error *rabbet_options_add_pass(rabbet_options *options, const char *name) {
+    return add(add_pass, (Addition){options, name});
+}
+
+rabbet_error *rabbet_options_set_opset(rabbet_options *options, int opset) {
+    TRY(onnx_check_opset(opset));
+    options->opset = opset;
+    return NULL;
 }

@@ -11,6 +11,9 @@ static Dim in_model_terms(const Graph *graph, const Value *lowered, int axis) {
 }
 
 static void learn_type(Value *output, const Value *lowered) {
+    // What the core has no type for, such as a sequence of maps, is lowered to something else.
+    if (output->tensor.dtype != RABBET_UNDEFINED && output->tensor.dtype != lowered->tensor.dtype)
+        return;
     Shape declared = *value_shape(output);
     Shape shape = value_rank(lowered) == RANK_UNKNOWN ? declared : shape_of_rank(value_rank(lowered));
     for (int axis = 0; axis < value_rank(lowered); axis++) {

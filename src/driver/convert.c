@@ -1,6 +1,7 @@
 #include "driver/convert.h"
 
 #include "driver/boundary.h"
+#include "driver/lower.h"
 #include "formats/formats.h"
 
 #define CANNOT_WRITE(error, path) error_context(error, "cannot write %s", path)
@@ -10,19 +11,66 @@ typedef struct Conversion {
     const rabbet_model *handle;
     const char *path;
     const Options *options;
+    const Format *format; // of the file to be written
 } Conversion;
 
+static Error *rewrite(const Conversion *conversion, const Model *source, Target *target, Arena *arena,
+                      Model *out_model) {
+    const Options *options = conversion->options;
+    const Format *format = conversion->format;
+    Model lowered = *source;
+    lowered.target_opset = format == source->format ? target->opset : 0;
+    Graph *core = NULL;
+    TRY(model_lower(&lowered, arena, &core));
+    PassSet passes = options->passes | (options->simplifies ? ~format->unwanted_passes(target->opset) : 0);
+    TRY(passes_optimize(core, &(PassOptions){.is_for_file = true, .skipped = ~passes}));
+    return format->raise(source, core, target, out_model);
+}
+
+// Unless the user chose the opset, a later one may be taken, with a warning. Lowering and the passes go by
+// the opset too, so each attempt starts afresh.
+static Error *rewrite_at_some_opset(const Conversion *conversion, const Model *source, Model *out_model) {
+    const Options *options = conversion->options;
+    Target target = {options->opset ? options->opset : conversion->format->natural_opset(source)};
+    const char *reason = NULL;
+    for (;;) {
+        Arena *attempt = arena_child(conversion->arena);
+        Error *error = rewrite(conversion, source, &target, attempt, out_model);
+        if (!error)
+            break;
+        if (options->opset || target.better_opset <= target.opset)
+            return error;
+        arena_destroy(attempt);
+        reason = reason ? reason : arena_string(conversion->arena, error->message);
+        error_free(error);
+        target = (Target){target.better_opset};
+    }
+    if (reason)
+        warning_report(&options->warnings,
+                       error_unsupported("the model moves to opset %d, since %s", target.opset, reason));
+    return NULL;
+}
+
+static Error *prepare(const Conversion *conversion, Model *out_model) {
+    const Options *options = conversion->options;
+    const Format *format = conversion->format;
+    Model source;
+    TRY(model_type_outputs(&conversion->handle->model, conversion->arena, &options->warnings, &source));
+    *out_model = source;
+    bool changes_opset = options->opset && options->opset != format->natural_opset(&source);
+    if (format == source.format && !changes_opset && !options->simplifies && !options->passes)
+        return NULL;
+    return rewrite_at_some_opset(conversion, &source, out_model);
+}
+
 static Error *convert(void *context) {
-    const Conversion *conversion = context;
-    Arena *arena = conversion->arena;
+    Conversion *conversion = context;
     const char *path = conversion->path;
-    const Format *format = NULL;
     const Extension *extension = NULL;
-    TRY(CANNOT_WRITE(format_for_path(arena, path, &format, &extension), path));
+    TRY(CANNOT_WRITE(format_for_path(conversion->arena, path, &conversion->format, &extension), path));
     Model model;
-    TRY(model_error(conversion->handle, model_type_outputs(&conversion->handle->model, arena,
-                                                           &conversion->options->warnings, &model)));
-    return CANNOT_WRITE(format->write(&model, arena, path, extension), path);
+    TRY(model_error(conversion->handle, prepare(conversion, &model)));
+    return CANNOT_WRITE(conversion->format->write(&model, conversion->arena, path, extension), path);
 }
 
 Error *model_convert(const rabbet_model *model, const char *path, const Options *options) {

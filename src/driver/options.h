@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "ops/custom.h"
 #include "partition/selection.h"
+#include "passes/passes.h"
 #include "runtime/program.h"
 
 typedef struct InputOption {
@@ -38,6 +39,10 @@ typedef struct rabbet_options {
     int threads;
     Pool *pool;
     Warnings warnings;
+
+    bool simplifies;
+    PassSet passes; // those asked for by name
+    int opset;      // 0 if the user has not chosen
 } Options;
 
 static inline const Options *options_or_defaults(const Options *options) {

@@ -3,6 +3,7 @@
 
 #include "graph/nature.h"
 #include "ops/custom.h"
+#include "passes/passes.h"
 
 typedef struct Format Format;
 
@@ -15,6 +16,9 @@ typedef struct Model {
     const void *record;    // the format's own
     bool is_as_read;       // the graph is all that the file holds, and no more
     bool has_stale_shapes; // an input's shape has changed since the file declared those of computed values
+    // 0, unless the model is lowered only to be raised to its own format at this opset. Lowering may then
+    // keep whole what it would expand.
+    int target_opset;
 } Model;
 
 typedef struct ModelFile {
@@ -26,6 +30,12 @@ typedef struct Extension {
     const char *suffix;
     bool is_text;
 } Extension;
+
+// A version of a format's set of ops.
+typedef struct Target {
+    int opset;
+    int better_opset; // after a refusal: a later one that lacks less, or 0
+} Target;
 
 struct Format {
     const char *name;
@@ -48,4 +58,12 @@ struct Format {
     // Writes a graph in this format's dialect, and what its records hold. Values have the names that they are
     // to have in the file. The file appears whole or not at all, with any others that it needs.
     Error *(*write)(const Model *model, Arena *scratch, const char *path, const Extension *extension);
+    // Makes a model in this format from the core graph of `source`, which may be in any. The result has the
+    // source's inputs and outputs, borrows from it, and takes over the core graph and its arena. What the
+    // target cannot express is refused all at once.
+    Error *(*raise)(const Model *source, Graph *core, Target *target, Model *out_model);
+    // The opset that a model is raised to unless the user chooses: its own, if it has one.
+    int (*natural_opset)(const Model *source);
+    // The passes that would not make a file of this opset simpler.
+    PassSet (*unwanted_passes)(int opset);
 };

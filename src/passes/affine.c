@@ -210,3 +210,14 @@ bool fold_affine(Node *node) {
     arena_destroy(scratch);
     return is_folded;
 }
+
+// Weights that several nodes share would be copied for each.
+bool fold_affine_without_growth(Node *node) {
+    for (int slot = 0; slot < node->input_count; slot++) {
+        const Node *producer = node->inputs[slot] ? node->inputs[slot]->producer : NULL;
+        const Value *weights = producer ? node_input(producer, 1) : NULL;
+        if (value_is_constant(weights) && value_rank(weights) >= 2 && !is_read_once(weights))
+            return false;
+    }
+    return fold_affine(node);
+}

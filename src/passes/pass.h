@@ -10,9 +10,11 @@ typedef bool (*GraphRule)(Graph *graph, const PassOptions *options);
 
 bool cut_before_transposing(Node *node);
 bool fold_affine(Node *node);
+bool fold_affine_without_growth(Node *node);
 bool fold_constants(Node *node);
 bool fold_padding(Node *node);
 bool gather_before_dequantizing(Node *node);
+bool fold_without_growth(Node *node);
 bool recognize_activation(Node *node);
 bool recognize_attention(Node *node);
 bool recognize_normalization(Node *node);
@@ -35,3 +37,5 @@ bool widen_halves(Graph *graph, const PassOptions *options);
 
 // Gives the captures in a node's regions what is now known of them outside.
 void inform_regions(const Node *node);
+// Keeps one of each set of equal constants up to this size.
+void merge_constants(Graph *graph, size_t max_bytes, Arena *scratch);

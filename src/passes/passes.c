@@ -25,6 +25,7 @@ typedef struct Pass {
     unsigned stages;
     Rule rule;
     GraphRule graph_rule;
+    Rule file_rule; // takes the place of `rule` for a graph that goes to a file
 } Pass;
 
 // clang-format off
@@ -33,7 +34,8 @@ static const Pass passes[] = {
     {"widen", "Compute float16 layers in float32, for the CPU", EARLY, .graph_rule = widen_halves},
     {"layout", "Put channels first or last", LAYOUT, .graph_rule = set_layout},
     {"gemm", "Let Gemm transpose its operands", EARLY | LATE, transpose_into_gemm},
-    {"fold", "Compute what depends only on constants and known shapes", ALWAYS, fold_constants},
+    {"fold", "Compute what depends only on constants and known shapes", ALWAYS, fold_constants,
+     .file_rule = fold_without_growth},
     {"regions", "Pass constants into If and Loop, and open constant Ifs", EARLY, simplify_regions},
     {"no-ops", "Remove the nodes that give back their input", ALWAYS, remove_no_op},
     {"views", "Merge Reshapes and give them constant targets", ALWAYS, simplify_views},
@@ -45,7 +47,8 @@ static const Pass passes[] = {
     {"cuts", "Split and slice before transposing", EARLY, cut_before_transposing},
     {"attention", "Recognize scaled dot-product attention", EARLY, recognize_attention},
     {"heads", "Let Attention split, join and share its heads", EARLY | LAYOUT, .graph_rule = absorb_heads},
-    {"affine", "Fold batch normalization, scales and shifts into weights", EARLY | LATE, fold_affine},
+    {"affine", "Fold batch normalization, scales and shifts into weights", EARLY | LATE, fold_affine,
+     .file_rule = fold_affine_without_growth},
     {"sink", "Move Transposes to where they cancel", LAYOUT, .graph_rule = sink_transposes},
     {"quantized", "Move Transposes out of quantized groups", LATE, transpose_quantized},
     {"lookups", "Gather from a quantized table before dequantizing", EARLY, gather_before_dequantizing},
@@ -54,6 +57,18 @@ static const Pass passes[] = {
     {"unit-axes", "Reshape where a Transpose moves only axes of size 1", LATE, transpose_as_reshape},
 };
 // clang-format on
+
+PassSet passes_named(const char *name) {
+    for (int i = 0; i < COUNT_OF(passes); i++) {
+        if (text_equal(passes[i].name, name))
+            return (PassSet)1 << i;
+    }
+    return 0;
+}
+
+const char *passes_name(int index) {
+    return index < COUNT_OF(passes) ? passes[index].name : NULL;
+}
 
 typedef struct Optimizer {
     const PassOptions *options;
@@ -105,7 +120,9 @@ static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph, b
         if (began_stale || optimizer->has_stale_shapes)
             TRY(node_error(node, infer_again(&optimizer->inference, node)));
         if (pass->rule)
-            apply_rule(optimizer, pass->rule, node);
+            apply_rule(optimizer,
+                       optimizer->options->is_for_file && pass->file_rule ? pass->file_rule : pass->rule,
+                       node);
     }
     if (pass->graph_rule)
         note_change(optimizer, pass->graph_rule(graph, optimizer->options));
@@ -128,11 +145,12 @@ static Error *run_pass(Optimizer *optimizer, const Pass *pass, Graph *root) {
 }
 
 static Error *run_until_settled(Optimizer *optimizer, Stage stage, Graph *root) {
+    PassSet wanted = ~optimizer->options->skipped | passes_named("dead-code") | passes_named("layout");
     optimizer->has_changed = true;
     for (int round = 0; round < MAX_ROUNDS && optimizer->has_changed; round++) {
         optimizer->has_changed = false;
         for (int i = 0; i < COUNT_OF(passes); i++) {
-            if (passes[i].stages & stage)
+            if ((passes[i].stages & stage) && (wanted >> i & 1))
                 TRY(run_pass(optimizer, &passes[i], root));
         }
     }

@@ -14,13 +14,12 @@ static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {
     return hash_bytes(hash, tensor->data, MIN(tensor_bytes(tensor), MAX_MERGED_CONSTANT_BYTES));
 }
 
-static void merge_constants(Graph *graph, Arena *scratch) {
+void merge_constants(Graph *graph, size_t max_bytes, Arena *scratch) {
     Map seen = {0};
     for (int i = 0; i < graph->constants.count; i++) {
         Value *constant = graph->constants.items[i];
         const Tensor *tensor = &constant->tensor;
-        if (!constant->uses || !dtype_in(tensor->dtype, DTYPES_ALL) ||
-            tensor_bytes(tensor) > MAX_MERGED_CONSTANT_BYTES)
+        if (!constant->uses || !dtype_in(tensor->dtype, DTYPES_ALL) || tensor_bytes(tensor) > max_bytes)
             continue;
         Value *first = first_with_hash(scratch, &seen, hash_tensor(0, tensor), constant);
         if (tensor_equal(&first->tensor, tensor))
@@ -75,7 +74,7 @@ static bool nodes_equal(const Node *a, const Node *b) {
 bool merge_common_subexpressions(Graph *graph, const PassOptions *options) {
     (void)options;
     Arena *scratch = arena_child(graph->arena);
-    merge_constants(graph, scratch);
+    merge_constants(graph, MAX_MERGED_CONSTANT_BYTES, scratch);
     Map seen = {0};
     bool has_changed = false;
     FOR_EACH_NODE (node, graph) {

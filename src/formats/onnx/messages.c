@@ -48,16 +48,21 @@ static const OnnxType *without_shapes(const Composer *composer, const OnnxType *
     return type;
 }
 
-static const OnnxType *list_type_message(const Composer *composer, DType item_dtype) {
-    OnnxTensorType *tensor = begin(composer, &onnx_tensor_type_schema, NULL);
-    tensor->elem_type = item_dtype;
-    OnnxType *item = begin(composer, &onnx_type_schema, NULL);
-    item->tensor_type = tensor;
-    OnnxListType *list = begin(composer, &onnx_list_type_schema, NULL);
+static const OnnxType *list_of(Arena *arena, const OnnxType *item, bool is_optional) {
+    OnnxListType *list = proto_create(arena, &onnx_list_type_schema);
     list->elem_type = item;
-    OnnxType *type = begin(composer, &onnx_type_schema, NULL);
-    type->sequence_type = list;
+    OnnxType *type = proto_create(arena, &onnx_type_schema);
+    *(is_optional ? &type->optional_type : &type->sequence_type) = list;
     return type;
+}
+
+const OnnxType *onnx_shapeless_type(Arena *arena, const Tensor *tensor) {
+    OnnxTensorType *elements = proto_create(arena, &onnx_tensor_type_schema);
+    elements->elem_type = tensor->dtype == RABBET_LIST ? tensor->item_dtype : tensor->dtype;
+    OnnxType *item = proto_create(arena, &onnx_type_schema);
+    item->tensor_type = elements;
+    const OnnxType *type = tensor_is_sequence(tensor) ? list_of(arena, item, false) : item;
+    return tensor_is_optional(tensor) ? list_of(arena, type, true) : type;
 }
 
 static const OnnxType *type_message(const Composer *composer, const Value *value, bool may_be_stale) {
@@ -65,10 +70,10 @@ static const OnnxType *type_message(const Composer *composer, const Value *value
     const OnnxType *declared = info ? info->type : NULL;
     bool is_stale = may_be_stale && composer->model->has_stale_shapes;
     DType dtype = value->tensor.dtype;
-    if (declared && (dtype == RABBET_UNDEFINED || dtype == RABBET_LIST))
+    if (declared && (dtype == RABBET_UNDEFINED || dtype == RABBET_LIST || declared->map_type))
         return is_stale ? without_shapes(composer, declared) : declared;
     if (dtype == RABBET_LIST)
-        return list_type_message(composer, value->tensor.item_dtype);
+        return onnx_shapeless_type(composer->arena, &value->tensor);
     if (dtype == RABBET_UNDEFINED)
         return NULL;
     OnnxType *type = begin(composer, &onnx_type_schema, declared && declared->tensor_type ? declared : NULL);

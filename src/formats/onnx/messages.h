@@ -6,6 +6,7 @@
 #include "formats/onnx/schema.h"
 
 const OnnxModel *onnx_model_message(const Model *model, Arena *arena);
+const OnnxType *onnx_shapeless_type(Arena *arena, const Tensor *tensor);
 
 static inline Bytes text_bytes(const char *text) {
     return (Bytes){(const uint8_t *)text, strlen(text)};

@@ -2,6 +2,7 @@
 
 #include "formats/onnx/lower/functions.h"
 #include "formats/onnx/lower/lower.h"
+#include "formats/onnx/raise/raise.h"
 #include "formats/onnx/read.h"
 #include "formats/onnx/write.h"
 
@@ -62,4 +63,7 @@ const Format onnx_format = {
     .lower = onnx_lower,
     .extensions = extensions,
     .write = onnx_write,
+    .raise = onnx_raise,
+    .natural_opset = onnx_natural_opset,
+    .unwanted_passes = onnx_unwanted_passes,
 };

@@ -7,3 +7,6 @@ extern const Format onnx_format;
 
 // Reads one TensorProto of numbers. Its data is a copy in the arena, and is aligned.
 Error *onnx_read_tensor(Arena *arena, Bytes bytes, Tensor *out_tensor);
+
+// Whether a user may ask for this one.
+Error *onnx_check_opset(int opset);

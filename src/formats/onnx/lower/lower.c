@@ -4,6 +4,7 @@
 
 #include "formats/onnx/lower/families.h"
 #include "formats/onnx/lower/functions.h"
+#include "formats/onnx/lower/kept.h"
 #include "formats/onnx/read.h"
 #include "graph/constant.h"
 
@@ -44,10 +45,13 @@ static const LoweringRule *find_listed_rule(const Node *node, int64_t opset) {
 static const LoweringRule *find_rule(const Model *model, const Node *node, int64_t opset) {
     static const LoweringRule custom_rule = {.lower = lower_custom};
     static const LoweringRule call_rule = {.lower = lower_call};
+    static const LoweringRule declared_rule = {.lower = lower_declared};
     if (custom_kernels_find(&model->kernels, node))
         return &custom_rule;
     const LoweringRule *listed = find_listed_rule(node, opset);
     const OnnxFunctionRecord *function = onnx_function(model, node);
+    if (!listed && !function && kept_is_declared(model, node))
+        return &declared_rule;
     return function && !(listed && function->expansion.has_unsupported_op) ? &call_rule : listed;
 }
 
@@ -160,7 +164,7 @@ static Error *lower_node(Walker *walker, const Node *node) {
     TRY(gather_operands(walker, &lowering));
     builder_set_source(&walker->builder, scope->outermost_call ? scope->outermost_call : node);
     // The builder's failure came first, and may be the cause of the rule's.
-    Error *error = rule->lower(&lowering);
+    Error *error = lower_or_keep(&lowering, rule);
     if (error)
         builder_fail(&walker->builder, error);
     TRY(builder_take_error(&walker->builder));

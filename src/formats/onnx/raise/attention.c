@@ -1,0 +1,157 @@
+// Attention, spelled out. Operands have the axes batch, head, token and feature.
+#include <math.h>
+
+#include "formats/onnx/raise/raising.h"
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+enum { HEAD = 1, TOKEN, FEATURE };
+// The values of qk_matmul_output_mode.
+enum { AFTER_PRODUCT, AFTER_MASK, AFTER_SOFTCAP, AFTER_SOFTMAX, STAGE_COUNT };
+
+static Value *build_heads(Raising *raising, int slot) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    Value *x = node->inputs[slot];
+    if (value_rank(x) == 3) {
+        int64_t heads = node_int(node, slot == QUERY ? "q_num_heads" : "kv_num_heads");
+        Dim hidden = value_shape(x)->dims[2];
+        Value *shape = build_ints(builder, INTS(0, 0, heads, hidden > 0 ? hidden / heads : -1));
+        x = build_permuted(builder, build(builder, "Reshape", x, shape), INTS(0, 2, 1, 3));
+    }
+    Value *past = slot == QUERY ? NULL : node_input(node, slot == KEY ? PAST_KEY : PAST_VALUE);
+    return past ? build_joined(builder, TOKEN, VALUES(past, x)) : x;
+}
+
+// Repeats the heads that several of the query's share.
+static Value *build_shared(Builder *builder, Value *x, Value *query) {
+    Dim heads = shape_dim(value_shape(x), HEAD);
+    if (heads == 1 || dim_same(heads, shape_dim(value_shape(query), HEAD)))
+        return x;
+    Value *count = build_dim(builder, query, HEAD);
+    Value *group_size = build(builder, "Div", count, build_dim(builder, x, HEAD));
+    Value *indices = build(builder, "Div", build_counting(builder, count), group_size);
+    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", HEAD)), x, indices);
+}
+
+static Value *build_scores(Raising *raising, Value *query, Value *key) {
+    Builder *builder = raising->builder;
+    Value *scale = build_scalar(builder, RABBET_FLOAT32, node_float(raising->node, "scale"));
+    if (!raising_has(raising, "scale")) {
+        Value *width = build_cast(builder, build_dim(builder, query, FEATURE), RABBET_FLOAT32);
+        scale = build(builder, "Reciprocal", build(builder, "Sqrt", width));
+    }
+    // The query is scaled first, since the bare product may overflow in float16.
+    Value *scaled = build(builder, "Mul", query, build_cast(builder, scale, query->tensor.dtype));
+    return build(builder, "MatMul", scaled,
+                 build_permuted(builder, build_shared(builder, key, query), INTS(0, 1, 3, 2)));
+}
+
+// A mask that stops short of the last keys hides them, unless it has one element for all.
+static Value *build_full_mask(Builder *builder, Value *mask, Value *key, DType dtype) {
+    bool is_bool = mask->tensor.dtype == RABBET_BOOL;
+    mask = is_bool ? mask : build_cast(builder, mask, dtype);
+    int rank = value_rank(mask);
+    Dim length = shape_dim(value_shape(mask), -1);
+    if (rank < 1 || length == 1 || dim_same(length, shape_dim(value_shape(key), TOKEN)))
+        return mask;
+    Value *size = build_dim(builder, mask, -1);
+    Value *missing = build(builder, "Sub", build_dim(builder, key, TOKEN), size);
+    missing = build(builder, "Where", build(builder, "Equal", size, build_size(builder, 1)),
+                    build_size(builder, 0), missing);
+    Value *zeros = build_ints(builder, (Ints){(int64_t[2 * MAX_RANK]){0}, 2 * rank - 1});
+    Value *hidden = build_scalar(builder, mask->tensor.dtype, is_bool ? 0 : -INFINITY);
+    return build(builder, "Pad", mask, build_joined(builder, 0, VALUES(zeros, missing)), hidden);
+}
+
+static Value *build_both(Builder *builder, Value *so_far, Value *condition) {
+    return so_far ? build(builder, "And", so_far, condition) : condition;
+}
+
+// Which keys each query sees; NULL for all.
+static Value *build_visible(Raising *raising, Value *bool_mask, Value *query, Value *key) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    Value *visible = bool_mask;
+    Value *keys = build_counting(builder, build_dim(builder, key, TOKEN));
+    if (node_int(node, "is_causal")) {
+        Value *past = node_input(node, PAST_KEY);
+        Value *queries = build_counting(builder, build_dim(builder, query, TOKEN));
+        queries = past ? build(builder, "Add", queries, build_dim(builder, past, TOKEN)) : queries;
+        visible = build_both(builder, visible,
+                             build(builder, "LessOrEqual", keys, build_unsqueezed(builder, queries, 1)));
+    }
+    if (node_input(node, KEY_COUNTS)) {
+        Value *counts =
+            build(builder, "Unsqueeze", node->inputs[KEY_COUNTS], build_ints(builder, INTS(1, 2, 3)));
+        visible = build_both(builder, visible,
+                             build(builder, "Less", keys, build_cast(builder, counts, RABBET_INT64)));
+    }
+    return visible;
+}
+
+// From the scores at the first stage to those at the others.
+static void build_stages(Raising *raising, Value *query, Value *key, Value *stages[STAGE_COUNT]) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    Value *scores = stages[AFTER_PRODUCT];
+    DType dtype = query->tensor.dtype;
+    Value *mask = node_input(node, MASK) ? build_full_mask(builder, node->inputs[MASK], key, dtype) : NULL;
+    Value *bool_mask = mask && mask->tensor.dtype == RABBET_BOOL ? mask : NULL;
+    if (mask && !bool_mask)
+        scores = build(builder, "Add", scores, mask);
+    Value *visible = build_visible(raising, bool_mask, query, key);
+    if (visible)
+        scores = build(builder, "Where", visible, scores, build_scalar(builder, dtype, -INFINITY));
+    stages[AFTER_MASK] = scores;
+    if (node_float(node, "softcap") > 0) {
+        Value *cap = build_scalar(builder, dtype, node_float(node, "softcap"));
+        scores = build(builder, "Mul", build(builder, "Tanh", build(builder, "Div", scores, cap)), cap);
+    }
+    stages[AFTER_SOFTCAP] = scores;
+    // A query that sees nothing weighs all keys alike.
+    if (bool_mask || node_input(node, KEY_COUNTS)) {
+        Value *axes = value_rank(visible) == 0 ? NULL : build_size(builder, -1);
+        Value *sees_any = build(builder, "ReduceMax", visible, axes);
+        scores = build(builder, "Where", sees_any, scores, build_scalar(builder, dtype, 0));
+    }
+    int64_t precision = node_int(node, "softmax_precision");
+    DType wide = precision == RABBET_FLOAT64 || (precision == RABBET_FLOAT32 && dtype != RABBET_FLOAT64)
+                     ? (DType)precision
+                     : dtype;
+    stages[AFTER_SOFTMAX] =
+        build_cast(builder, build(builder, "Softmax", build_cast(builder, scores, wide)), dtype);
+}
+
+Error *expand_attention(Raising *raising) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    for (int slot = QUERY; slot <= VALUE; slot++) {
+        if (value_rank(node->inputs[slot]) == RANK_UNKNOWN)
+            return raising_refuse(raising, 24, "of unknown rank");
+    }
+    Value *query = build_heads(raising, QUERY);
+    Value *key = build_heads(raising, KEY);
+    Value *value = build_heads(raising, VALUE);
+    Value *stages[STAGE_COUNT] = {build_scores(raising, query, key)};
+    build_stages(raising, query, key, stages);
+    Value *mixed = build_cast(builder, build_shared(builder, value, query), query->tensor.dtype);
+    mixed = build(builder, "MatMul", stages[AFTER_SOFTMAX], mixed);
+    if (value_rank(node->inputs[QUERY]) == 3)
+        mixed = build(builder, "Reshape", build_permuted(builder, mixed, INTS(0, 2, 1, 3)),
+                      build_ints(builder, INTS(0, 0, -1)));
+    return raise_to_all(raising,
+                        (Value *[]){mixed, key, value, stages[node_int(node, "qk_matmul_output_mode")]});
+}
+
+// Opset 24 added the counts of keys, and masks that stop short.
+Error *raise_attention_without_counts(Raising *raising) {
+    const Node *node = raising->node;
+    const Value *mask = node_input(node, MASK);
+    const Value *past = node_input(node, PAST_KEY);
+    Dim keys = dim_add(shape_dim(value_shape(node->inputs[KEY]), -2),
+                       past ? shape_dim(value_shape(past), TOKEN) : 0);
+    Dim length = mask ? shape_dim(value_shape(mask), -1) : 1;
+    return node_input(node, KEY_COUNTS) || (length != 1 && dim_differs(length, keys))
+               ? expand_attention(raising)
+               : NULL;
+}

@@ -1,0 +1,99 @@
+// QuantizeLinear and DequantizeLinear, which gained types and granularities with nearly every opset.
+#include "formats/onnx/raise/raising.h"
+
+enum { INPUT, SCALE, ZERO_POINT };
+enum { FIRST_PER_AXIS = 13, FIRST_WITH_HALVES = 19, FIRST_WITH_BLOCKS = 21, FIRST_WITH_MIXED_FLOATS = 23 };
+
+#define SIXTEEN_BITS (DTYPE(INT16) | DTYPE(UINT16))
+
+// The core lets one scale of any rank serve the whole tensor.
+static bool fit_single_scale(Raising *raising) {
+    Node *node = raising->node;
+    if (tensor_count(&node->inputs[SCALE]->tensor) != 1)
+        return false;
+    for (int slot = SCALE; slot < node->input_count; slot++) {
+        if (value_rank(node->inputs[slot]) != 0)
+            node_set_input(node, slot, build(raising->builder, "Squeeze", node->inputs[slot]));
+    }
+    raising_drop(raising, "axis");
+    raising_drop(raising, "block_size");
+    return true;
+}
+
+// A scale or a zero point as floats that broadcast against the input.
+static Value *build_spread(Raising *raising, int slot, bool is_single) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    Value *parameter = build_cast(builder, node->inputs[slot], RABBET_FLOAT32);
+    int64_t axis = node_int(node, "axis");
+    int64_t block_size = node_int(node, "block_size");
+    if (block_size == 0)
+        return is_single ? parameter : build_aligned(builder, parameter, node->inputs[INPUT], axis);
+    Value *positions = build_counting(builder, build_dim(builder, node->inputs[INPUT], (int)axis));
+    Value *blocks = build(builder, "Div", positions, build_int(builder, block_size));
+    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), parameter, blocks);
+}
+
+static Error *expand_dequantize(Raising *raising, bool is_single) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    Value *steps = build_cast(builder, node->inputs[INPUT], RABBET_FLOAT32);
+    if (node_input(node, ZERO_POINT))
+        steps = build(builder, "Sub", steps, build_spread(raising, ZERO_POINT, is_single));
+    Value *result = build(builder, "Mul", steps, build_spread(raising, SCALE, is_single));
+    return raise_to(raising, build_cast(builder, result, node->outputs[0]->tensor.dtype));
+}
+
+Error *raise_dequantize(Raising *raising) {
+    const Node *node = raising->node;
+    int opset = raising->opset;
+    bool is_single = fit_single_scale(raising);
+    if (!is_single && opset < FIRST_PER_AXIS)
+        return raising_refuse(raising, FIRST_PER_AXIS, "with several scales");
+    DType integers = node->inputs[INPUT]->tensor.dtype;
+    DType scale = node->inputs[SCALE]->tensor.dtype;
+    if (node->outputs[0]->tensor.dtype == scale)
+        raising_drop(raising, "output_dtype");
+    if (dtype_in(integers, DTYPE(UINT32) | DTYPE(INT64) | DTYPE(UINT64)) ||
+        (opset < FIRST_WITH_HALVES && scale != RABBET_FLOAT32) ||
+        (opset < FIRST_WITH_BLOCKS &&
+         (dtype_in(integers, SIXTEEN_BITS) || node_int(node, "block_size") > 0)) ||
+        (opset < FIRST_WITH_MIXED_FLOATS && raising_has(raising, "output_dtype")))
+        return expand_dequantize(raising, is_single);
+    return NULL;
+}
+
+// Older opsets divide in float32, and want the input and the scale to have one type.
+static void fit_floats(Raising *raising) {
+    Node *node = raising->node;
+    if (node_int(node, "precision") == RABBET_FLOAT32)
+        raising_drop(raising, "precision");
+    if (raising->opset >= FIRST_WITH_HALVES &&
+        node->inputs[INPUT]->tensor.dtype == node->inputs[SCALE]->tensor.dtype)
+        return;
+    for (int slot = INPUT; slot <= SCALE; slot++)
+        node_set_input(node, slot, build_cast(raising->builder, node->inputs[slot], RABBET_FLOAT32));
+}
+
+Error *raise_quantize(Raising *raising) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    DType dtype = node->outputs[0]->tensor.dtype;
+    if (!fit_single_scale(raising) && raising->opset < FIRST_PER_AXIS)
+        return raising_refuse(raising, FIRST_PER_AXIS, "with several scales");
+    if (!dtype_in(dtype, DTYPES_FLOAT8))
+        raising_drop(raising, "saturate");
+    if (raising->opset < FIRST_WITH_MIXED_FLOATS)
+        fit_floats(raising);
+    if (raising->opset >= FIRST_WITH_BLOCKS)
+        return NULL;
+    if (dtype_in(dtype, SIXTEEN_BITS))
+        return raising_refuse(raising, FIRST_WITH_BLOCKS, "to 16 bits");
+    // Only the zero point can tell the type.
+    if (!node_input(node, ZERO_POINT) && dtype != RABBET_UINT8)
+        raising_set_input(raising, ZERO_POINT,
+                          build(builder, "Expand", build_scalar(builder, dtype, 0),
+                                build(builder, "Shape", node->inputs[SCALE])));
+    raising_drop(raising, "output_dtype");
+    return NULL;
+}
