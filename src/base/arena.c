@@ -12,6 +12,7 @@
 enum {
     SHARED_BLOCK_BYTES = 32 << 10,
     LARGEST_SHARED_BYTES = 8 << 10, // anything larger has a block to itself
+    LEAST_MAPPED_BYTES = 128 << 10,
     OBJECT_ALIGNMENT = 16,
     HUGE_PAGE_BYTES = 2 << 20,
 #ifdef __SANITIZE_ADDRESS__
@@ -26,6 +27,7 @@ enum {
 typedef struct Block {
     struct Block *next;
     size_t capacity;
+    bool is_mapped;
     _Alignas(BUFFER_ALIGNMENT) uint8_t data[];
 } Block;
 
@@ -110,6 +112,15 @@ void arena_reset(Arena *arena) {
     }
 }
 
+static void free_block(Block *block) {
+    if (!block->is_mapped) {
+        free(block);
+        return;
+    }
+    ASAN_UNPOISON_MEMORY_REGION(block->data, block->capacity);
+    munmap(block, sizeof(Block) + block->capacity);
+}
+
 void arena_destroy(Arena *arena) {
     if (!arena)
         return;
@@ -117,7 +128,7 @@ void arena_destroy(Arena *arena) {
     while (arena->spare_blocks) {
         Block *block = arena->spare_blocks;
         arena->spare_blocks = block->next;
-        free(block);
+        free_block(block);
     }
     if (arena->link)
         *arena->link = arena->next_sibling;
@@ -137,6 +148,7 @@ static Block *create_block(size_t capacity) {
         madvise(memory, bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     Block *block = memory;
     block->capacity = capacity;
+    block->is_mapped = false;
     ASAN_POISON_MEMORY_REGION(block->data, capacity);
     return block;
 }
@@ -156,7 +168,7 @@ static Block *take_spare_block(Arena *arena, size_t capacity) {
     *best = block->next;
     if (block->capacity >= capacity)
         return block;
-    free(block);
+    free_block(block);
     return NULL;
 }
 
@@ -201,10 +213,24 @@ static void *take_or_give_up(Arena *arena, size_t bytes, size_t alignment) {
     return memory;
 }
 
+// Fresh pages are zero already, and cost nothing until they are touched. So a table with an entry for every
+// node of a huge graph is cheap for code that visits only a few.
+static void *map_zeros(Arena *arena, size_t bytes) {
+    Block *block =
+        mmap(NULL, sizeof(Block) + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED)
+        give_up(arena);
+    *block = (Block){arena->blocks, bytes, .is_mapped = true};
+    arena->blocks = block;
+    return block->data;
+}
+
 void *arena_allocate(Arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes))
         give_up(arena);
+    if (bytes >= LEAST_MAPPED_BYTES && bytes <= LARGEST_ALLOCATION && !arena->spare_blocks)
+        return map_zeros(arena, bytes);
     return memset(take_or_give_up(arena, bytes, OBJECT_ALIGNMENT), 0, bytes);
 }
 

@@ -17,10 +17,12 @@ typedef struct Workspace {
     VECTOR(Tenant) tenants;
 } Workspace;
 
+// Only the latest are looked at. An input that dies here is nearly always among them, and a miss only costs
+// room.
 static const Tenant *find_tenant(const Workspace *workspace, const Value *value) {
+    enum { LATEST = 64 };
     const Value *owner = workspace->routine->values[value->index].owner;
-    for (int i = workspace->tenants.count - 1; i >= 0 && !workspace->routine->values[owner->index].is_pooled;
-         i--) {
+    for (int i = workspace->tenants.count - 1; i >= MAX(workspace->tenants.count - LATEST, 0); i--) {
         if (workspace->tenants.items[i].value == owner)
             return &workspace->tenants.items[i];
     }

@@ -120,6 +120,22 @@ ARENA_TEST(a_chain_needs_two_buffers) {
     assert_int_equal(layout_place(arena, buffers, COUNT_OF(buffers)), 2048);
 }
 
+ARENA_TEST(a_huge_layout_keeps_living_buffers_apart) {
+    enum { COUNT = 4000 };
+    rabbet_lifetime *buffers = ARENA_ARRAY(arena, rabbet_lifetime, COUNT);
+    uint64_t seed = 1;
+    for (int i = 0; i < COUNT; i++)
+        buffers[i] = (rabbet_lifetime){1 + random_below(&seed, 900), i,
+                                       i + (int)random_below(&seed, i % 4 ? COUNT : 9)};
+    layout_place(arena, buffers, COUNT);
+    int clashes = 0;
+    for (const rabbet_lifetime *a = buffers; a < buffers + COUNT; a++) {
+        for (const rabbet_lifetime *b = a + 1; b < buffers + COUNT && b->first_step <= a->last_step; b++)
+            clashes += a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+    }
+    assert_int_equal(clashes, 0);
+}
+
 ARENA_TEST(an_impossible_layout_does_not_wrap_to_a_small_one) {
     rabbet_lifetime buffers[32];
     for (int i = 0; i < COUNT_OF(buffers); i++)
@@ -136,6 +152,7 @@ int main(void) {
         cmocka_unit_test(a_map_and_a_vector_keep_everything_as_they_grow),
         cmocka_unit_test(buffers_that_live_together_never_overlap),
         cmocka_unit_test(a_chain_needs_two_buffers),
+        cmocka_unit_test(a_huge_layout_keeps_living_buffers_apart),
         cmocka_unit_test(an_impossible_layout_does_not_wrap_to_a_small_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
