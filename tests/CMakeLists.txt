@@ -18,6 +18,8 @@ file(GLOB kernel_suites CONFIGURE_DEPENDS kernels/*.c)
 target_sources(kernels_test PRIVATE ${kernel_suites})
 
 # What the Python tests drive.
+add_library(toy MODULE ../examples/backend/toy.c)
+target_include_directories(toy PRIVATE ../include)
 add_library(toy_device MODULE tools/toy_device.c)
 target_include_directories(toy_device PRIVATE ../include)
 

@@ -11,7 +11,7 @@ from conformance import CASES, TOLERANCES, assert_close, check_case, make
 BACKEND = os.environ.get("RABBET_BACKEND", "cpu")
 pytestmark = pytest.mark.parametrize("precision", os.environ.get("RABBET_PRECISIONS", "fp32").split(","))
 
-# A back end must take every node of a case, unless it is known to leave some to the portable kernels.
+# Rabbet's own back ends must take every node of a case, but for these. Any other takes what it likes.
 PARTLY_TAKEN = {
     "cpu": {
         "activations",
@@ -22,15 +22,22 @@ PARTLY_TAKEN = {
         "reductions",
         "odd_products",
         "odd_convolutions",
-    }
+    },
+    "cuda": set(),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, precision):
     backends = {timing.backend for timing in check_case(CASES[name], BACKEND, precision)}
-    assert len(backends - {"portable"}) == 1
-    assert "portable" not in backends or name in PARTLY_TAKEN.get(BACKEND, ())
+    if BACKEND in PARTLY_TAKEN:
+        assert len(backends - {"portable"}) == 1
+        assert "portable" not in backends or name in PARTLY_TAKEN[BACKEND]
+
+
+def test_something_is_taken(precision):
+    timings = (timing for case in CASES.values() for timing in check_case(case, BACKEND, precision))
+    assert any(timing.backend != "portable" for timing in timings)
 
 
 def test_shapes_and_inputs_that_change(precision):

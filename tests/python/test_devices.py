@@ -1,6 +1,10 @@
 """Back ends from outside, with memory of their own, and what happens when they fail."""
 
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from binding import BUILD, Program, RabbetError
@@ -38,6 +42,11 @@ def test_values_are_copied_to_and_from_the_device():
     for shape in [(300, 9), (0, 4), (5, 7)]:
         check(program, {"x": floats(*shape)})
     assert program.warnings == []
+
+
+def test_the_example_passes_the_conformance_suite():
+    suite = [sys.executable, "-m", "pytest", "--quiet", Path(__file__).with_name("test_conformance.py")]
+    subprocess.run(suite, env=os.environ | {"RABBET_BACKEND": str(BUILD / "tests/libtoy.so")}, check=True)
 
 
 def test_a_segment_too_small_for_a_device_stays_on_the_host():
