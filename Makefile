@@ -2,14 +2,14 @@
 
 PREFIX ?= /usr/local
 
-BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libjansson-dev libzip-dev libstb-dev libdlpack-dev
-TEST_PACKAGES := g++ libcmocka-dev
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libinih-dev libjansson-dev libzip-dev libstb-dev libdlpack-dev
+TEST_PACKAGES := g++ libcmocka-dev graphviz
 LINT_PACKAGES := clang-format clang-tidy
 
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all run bench install test test-build test-c test-python lint docs format clean build-packages test-packages
+.PHONY: all run bench install test test-build sanitized-build test-c test-python lint docs format clean build-packages test-packages
 
 all: build/build.ninja
 	@cmake --build build
@@ -56,13 +56,16 @@ test-build: | test-packages
 	@$(CONFIGURE) -B build -DRABBET_TESTS=ON
 	@cmake --build build
 
-# The C tests run twice: as released, and under the sanitizers with every pass verified.
-test-c: test-build build-sanitize/build.ninja
-	@ctest --test-dir build --output-on-failure --parallel $(shell nproc)
+sanitized-build: build-sanitize/build.ninja
 	@cmake --build build-sanitize
+
+# The C tests run twice: as released, and under the sanitizers with every pass verified.
+test-c: test-build sanitized-build
+	@ctest --test-dir build --output-on-failure --parallel $(shell nproc)
 	@ctest --test-dir build-sanitize --output-on-failure --parallel $(shell nproc)
 
-test-python: test-build .venv/installed
+# One test compares the two builds.
+test-python: test-build sanitized-build .venv/installed
 	@.venv/bin/pytest --quiet --numprocesses auto
 
 lint: build-sanitize/build.ninja .venv/installed

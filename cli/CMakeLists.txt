@@ -1,12 +1,13 @@
 include(GNUInstallDirs)
 
+find_library(inih_library inih REQUIRED)
 find_library(jansson_library jansson REQUIRED)
 find_library(stb_library stb REQUIRED)
 find_library(zip_library zip REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
 add_executable(rabbet_cli ${cli_sources})
-target_link_libraries(rabbet_cli PRIVATE rabbet ${jansson_library} ${stb_library} ${zip_library} m)
+target_link_libraries(rabbet_cli PRIVATE rabbet ${inih_library} ${jansson_library} ${stb_library} ${zip_library} m)
 
 # The installed command finds the library beside it, wherever the prefix is.
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

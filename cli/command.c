@@ -25,10 +25,16 @@ static const Option options[] = {
     {OPTIONS_BENCH, 0, "profile", FLAG, FIELD(profile), "", "show the time of each kernel and each op"},
     {OPTIONS_BENCH, 0, "trace", TEXT, FIELD(trace), "FILE", "write one run as a Chrome trace"},
     {OPTIONS_INSPECT, 0, "nodes", FLAG, FIELD(nodes), "", "list every node"},
-    {OPTIONS_CONVERT, 0, "optimize", FLAG, FIELD(optimize), "", "simplify the model, into standard ops"},
+    {OPTIONS_OPTIMIZE, 0, "optimize", FLAG, FIELD(optimize), "", "simplify the model, into standard ops"},
     {OPTIONS_CONVERT, 0, "passes", REPEATED, FIELD(passes), "A,B",
      "run these passes; any other name lists them"},
     {OPTIONS_CONVERT, 0, "opset", COUNT, FIELD(opset), "N", "move to this opset of ONNX, from 13 up"},
+    {OPTIONS_PARTITION, 'o', "output", TEXT, FIELD(folder), "DIR",
+     "write each part as a model, and a .conn.json"},
+    {OPTIONS_PARTITION, 0, "min-segment-size", COUNT, FIELD(min_segment_size), "N",
+     "make no engine of fewer nodes (default: 3 with a list of ops or nodes)"},
+    {OPTIONS_PARTITION, 0, "max-engines", COUNT, FIELD(max_engines), "N", "keep only the N largest engines"},
+    {OPTIONS_DRAW, 0, "draw", TEXT, FIELD(draw), "FILE.svg|.dot", "draw the graph"},
     {OPTIONS_JSON, 0, "json", FLAG, FIELD(json), "", "print JSON"},
     {OPTIONS_ENGINE, 0, "backend", REPEATED, FIELD(backends), "A,B",
      "cpu (the default), cuda, portable or a module's path, in order of preference"},
@@ -37,6 +43,12 @@ static const Option options[] = {
      "fp32 (the default), fp16 or bf16, for inner values on a GPU"},
     {OPTIONS_ENGINE, 0, "workspace", TEXT, FIELD(workspace), "SIZE",
      "limit a GPU's memory for inner values, as in 512M (default: none)"},
+    {OPTIONS_ENGINE, 0, "only-ops", REPEATED, FIELD(only_ops), "A,B",
+     "keep other ops out of engines; * is any text"},
+    {OPTIONS_ENGINE, 0, "exclude-ops", REPEATED, FIELD(exclude_ops), "A,B", "keep these ops out of engines"},
+    {OPTIONS_ENGINE, 0, "exclude-nodes", REPEATED, FIELD(exclude_nodes), "A,B",
+     "keep these nodes out of engines"},
+    {OPTIONS_ENGINE, 0, "part", TEXT, FIELD(part), "FILE.part", "give nodes to back ends as this file says"},
     {OPTIONS_COMMON, 0, "inputs", REPEATED, FIELD(inputs), "A,B", "start the model at these values"},
     {OPTIONS_COMMON, 0, "outputs", REPEATED, FIELD(outputs), "A,B", "end the model at these values"},
     {OPTIONS_COMMON, 0, "shape", REPEATED, FIELD(shapes), "NAME=1x3x224x224",
@@ -56,9 +68,10 @@ static int code_of(const Option *option) {
     return option->letter ? option->letter : FIRST_LONG_CODE + (int)(option - options);
 }
 
-static const Option *option_with_code(int code) {
+// Commands may give one letter different meanings.
+static const Option *option_with_code(const Command *command, int code) {
     for (int i = 0; i < COUNT_OF(options); i++)
-        if (code_of(&options[i]) == code)
+        if (code_of(&options[i]) == code && takes(command, &options[i]))
             return &options[i];
     return NULL;
 }
@@ -114,8 +127,8 @@ static void store(Call *call, const Option *option, const char *value) {
 }
 
 static noreturn void refuse_option(const Command *command, const Syntax *syntax, const char *word) {
-    const Option *known = option_with_code(optopt);
-    if (known && takes(command, known))
+    const Option *known = option_with_code(command, optopt);
+    if (known)
         fail_usage("--%s takes no value", known->name);
     const char *typed = optopt ? text_format("-%c", optopt) : texts_split(word, "=").items[0];
     const char *hint = texts_suggest(syntax->names, typed);
@@ -146,9 +159,9 @@ Call command_parse(const Command *command, int count, char **words) {
         else if (code == '?')
             refuse_option(command, &syntax, words[optind - 1]);
         else if (code == ':')
-            store(&call, option_with_code(optopt), "");
+            store(&call, option_with_code(command, optopt), "");
         else
-            store(&call, option_with_code(code), optarg);
+            store(&call, option_with_code(command, code), optarg);
     }
     for (int i = optind; i < count; i++)
         texts_add(&operands, words[i]);

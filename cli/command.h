@@ -26,6 +26,14 @@ typedef struct Call {
     int threads;
     const char *precision;
     const char *workspace;
+    Texts only_ops;
+    Texts exclude_ops;
+    Texts exclude_nodes;
+    const char *part;
+    int min_segment_size;
+    int max_engines;
+    const char *folder;
+    const char *draw;
     bool help;
 } Call;
 
@@ -38,7 +46,10 @@ typedef enum OptionGroup {
     OPTIONS_JSON = 1 << 4,
     OPTIONS_ENGINE = 1 << 5,
     OPTIONS_CONVERT = 1 << 6,
-    OPTIONS_COMMON = 1 << 7, // every command has these
+    OPTIONS_OPTIMIZE = 1 << 7,
+    OPTIONS_PARTITION = 1 << 8,
+    OPTIONS_DRAW = 1 << 9,
+    OPTIONS_COMMON = 1 << 10, // every command has these
 } OptionGroup;
 
 typedef struct Command {
@@ -53,6 +64,7 @@ typedef struct Command {
 extern const Command bench_command;
 extern const Command convert_command;
 extern const Command inspect_command;
+extern const Command partition_command;
 extern const Command run_command;
 
 // `words` begins with the command's name.

@@ -16,6 +16,6 @@ const Command convert_command = {
                 "  rabbet convert model.onnx model.textproto\n"
                 "  rabbet convert model.onnx features.onnx --outputs pool --dim batch=1\n",
     .takes_destination = true,
-    .option_groups = OPTIONS_CONVERT,
+    .option_groups = OPTIONS_OPTIMIZE | OPTIONS_CONVERT,
     .perform = convert,
 };

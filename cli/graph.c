@@ -60,3 +60,17 @@ const char *value_describe(const rabbet_value *value) {
         texts_add(&dims, describe_dim(value, axis));
     return text_format("%s[%s]", dtype, texts_join(dims, ", "));
 }
+
+Texts graph_input_names(const rabbet_graph *graph) {
+    Texts names = {0};
+    for (int i = 0; i < rabbet_graph_input_count(graph); i++)
+        texts_add(&names, rabbet_value_name(rabbet_graph_input(graph, i)));
+    return names;
+}
+
+Texts graph_output_names(const rabbet_graph *graph) {
+    Texts names = {0};
+    for (int i = 0; i < rabbet_graph_output_count(graph); i++)
+        texts_add(&names, rabbet_graph_output_name(graph, i));
+    return names;
+}

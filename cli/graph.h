@@ -6,6 +6,8 @@
 // These return NULL if there is none. Values inside regions are not looked for.
 const rabbet_value *graph_find_input(const rabbet_graph *graph, const char *name);
 const rabbet_value *graph_find_value(const rabbet_graph *graph, const char *name);
+Texts graph_input_names(const rabbet_graph *graph);
+Texts graph_output_names(const rabbet_graph *graph);
 // "its inputs are 'a', 'b'"
 const char *graph_describe_inputs(const rabbet_graph *graph);
 

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "draw.h"
 #include "graph.h"
 #include "json.h"
 #include "load.h"
@@ -205,7 +206,10 @@ static void print_report(const Census *census, const json_t *report) {
 }
 
 static void inspect(const Call *call) {
+    const char *picture = call->draw ? draw_check_destination(call->draw, call->model) : NULL;
     Loaded loaded = load_model(call);
+    if (picture)
+        draw_graph(rabbet_model_graph(loaded.model), NULL, picture);
     Census census = {loaded.model, json_object(), json_object(), json_object()};
     count_graph(&census, rabbet_model_graph(loaded.model));
     json_t *report = create_report(&census, call->nodes);
@@ -225,6 +229,6 @@ const Command inspect_command = {
     .summary = "Show a model's inputs, outputs and ops, and any ops that Rabbet lacks",
     .examples = "  rabbet inspect model.onnx\n"
                 "  rabbet inspect model.onnx --outputs features --nodes\n",
-    .option_groups = OPTIONS_INSPECT | OPTIONS_JSON,
+    .option_groups = OPTIONS_INSPECT | OPTIONS_DRAW | OPTIONS_JSON,
     .perform = inspect,
 };

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "connections.h"
 #include "graph.h"
+#include "selection.h"
 
 static void print_warning(void *context, const char *message) {
     (void)context;
@@ -91,6 +93,7 @@ static rabbet_options *create_options(const Call *call) {
         for (int j = 0; j < backends.count; j++)
             check_option(rabbet_options_add_backend(options, backends.items[j]));
     }
+    selection_apply(call, options);
     return options;
 }
 
@@ -158,13 +161,12 @@ Loaded load_model(const Call *call) {
     Loaded loaded = {.options = create_options(call)};
     if (call->feeds.count + call->inputs.count + call->outputs.count > 0) {
         // Weights are mapped and not read, so a first look at the whole model costs little.
-        rabbet_model *whole = NULL;
-        check(rabbet_model_open(call->model, NULL, &whole));
+        rabbet_model *whole = connections_open(call->model, NULL, false);
         read_names(&loaded, call, rabbet_model_graph(whole));
         rabbet_model_free(whole);
     }
     double start = clock_seconds();
-    check(rabbet_model_open(call->model, loaded.options, &loaded.model));
+    loaded.model = connections_open(call->model, loaded.options, call->outputs.count > 0);
     loaded.seconds = clock_seconds() - start;
     return loaded;
 }

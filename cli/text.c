@@ -126,3 +126,11 @@ const char *texts_suggest(Texts candidates, const char *typed) {
     }
     return nearest ? text_format("; did you mean '%s'?", nearest) : "";
 }
+
+const char *text_trim(const char *text) {
+    text += strspn(text, " \t");
+    const char *end = text + strlen(text);
+    while (end > text && strchr(" \t", end[-1]))
+        end--;
+    return text_between(text, end);
+}

@@ -19,6 +19,8 @@ const char *text_format(const char *format, ...) PRINTF_LIKE(1);
 const char *text_vformat(const char *format, va_list arguments);
 // The text from `start` up to `end`.
 const char *text_between(const char *start, const char *end);
+// A copy without the spaces at its ends.
+const char *text_trim(const char *text);
 // Safe for a terminal: control characters, and bytes that are not UTF-8, become \xNN.
 const char *text_printable(const char *text);
 // The whole text as a decimal integer.

@@ -2,6 +2,7 @@
 
 #include "driver/boundary.h"
 #include "driver/lower.h"
+#include "driver/selecting.h"
 #include "formats/formats.h"
 
 #define CANNOT_WRITE(error, path) error_context(error, "cannot write %s", path)
@@ -23,7 +24,8 @@ static Error *rewrite(const Conversion *conversion, const Model *source, Target 
     Graph *core = NULL;
     TRY(model_lower(&lowered, arena, &core));
     PassSet passes = options->passes | (options->simplifies ? ~format->unwanted_passes(target->opset) : 0);
-    TRY(passes_optimize(core, &(PassOptions){.is_for_file = true, .skipped = ~passes}));
+    TRY(selection_optimize(source, &options->selection, core,
+                           &(PassOptions){.is_for_file = true, .skipped = ~passes}));
     return format->raise(source, core, target, out_model);
 }
 
@@ -61,6 +63,10 @@ static Error *prepare(const Conversion *conversion, Model *out_model) {
     if (format == source.format && !changes_opset && !options->simplifies && !options->passes)
         return NULL;
     return rewrite_at_some_opset(conversion, &source, out_model);
+}
+
+Error *model_rewrite(Arena *arena, const rabbet_model *model, const Options *options, Model *out_model) {
+    return prepare(&(Conversion){arena, model, .options = options, .format = model->model.format}, out_model);
 }
 
 static Error *convert(void *context) {

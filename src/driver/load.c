@@ -44,9 +44,13 @@ static void release(void *model) {
     model_release(model);
 }
 
+void model_adopt(Arena *arena, rabbet_model *model) {
+    arena_defer(arena, release, model);
+}
+
 void model_keep(Arena *arena, rabbet_model *model) {
     atomic_fetch_add(&model->references, 1);
-    arena_defer(arena, release, model);
+    model_adopt(arena, model);
 }
 
 rabbet_model *model_derive(Arena *root, rabbet_model *original) {

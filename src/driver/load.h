@@ -14,6 +14,8 @@ struct rabbet_model {
 Error *model_load(const char *path, Bytes bytes, const Options *options, rabbet_model **out_model);
 // Keeps the model alive as long as the arena.
 void model_keep(Arena *arena, rabbet_model *model);
+// The same, but takes over the caller's reference. Accepts NULL.
+void model_adopt(Arena *arena, rabbet_model *model);
 // A handle in a new root for a model made from another, which it keeps alive. The caller gives it its graph.
 rabbet_model *model_derive(Arena *root, rabbet_model *original);
 void model_release(rabbet_model *model);

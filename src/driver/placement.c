@@ -2,7 +2,6 @@
 
 #include "driver/compile.h"
 #include "driver/lower.h"
-#include "driver/selecting.h"
 
 static Placement *entry_of(Placements *placements, const Node *source) {
     Placement *placement = map_get_address(&placements->by_node, source);
@@ -48,8 +47,7 @@ static void group_by_shape_inputs(Placements *placements, const Graph *core, Are
     }
 }
 
-static Error *place_by_selection(Placements *placements, const Options *options) {
-    TRY(selection_check(placements->model, &options->selection, &options->warnings, placements->arena));
+static void place_by_selection(Placements *placements, const Options *options) {
     for (int i = 0; i < options->backends.count; i++)
         add_backend(placements, options->backends.items[i]);
     for (int i = 0; i < options->selection.count; i++) {
@@ -66,7 +64,6 @@ static Error *place_by_selection(Placements *placements, const Options *options)
     if (core)
         group_by_shape_inputs(placements, core, scratch);
     arena_destroy(scratch);
-    return NULL;
 }
 
 // ---- By compiling ----
@@ -122,9 +119,10 @@ static Error *place_by_compiling(Placements *placements, rabbet_model *model, co
 Error *placements_find(Arena *arena, rabbet_model *model, const Options *options, const rabbet_host *host,
                        Placements *out_placements) {
     *out_placements = (Placements){arena, &model->model, &options->selection};
-    if (options->selection.count > 0)
-        return model_error(model, place_by_selection(out_placements, options));
-    return place_by_compiling(out_placements, model, options, host);
+    if (options->selection.count == 0)
+        return place_by_compiling(out_placements, model, options, host);
+    place_by_selection(out_placements, options);
+    return NULL;
 }
 
 Placement placement_of(const Placements *placements, const Node *node) {

@@ -1,6 +1,8 @@
 #include "driver/split.h"
 
 #include "driver/placement.h"
+#include "driver/selecting.h"
+#include "driver/simplify.h"
 #include "driver/weigh.h"
 #include "graph/cut.h"
 
@@ -157,6 +159,15 @@ static void split_bodies(Splitter *splitter) {
 static Error *split_model(void *context) {
     Splitter *splitter = context;
     Arena *arena = splitter->arena;
+    const Options *options = splitter->options;
+    // Names are checked as the user knows them, before simplifying removes some.
+    TRY(model_error(splitter->model, selection_check(&splitter->model->model, &options->selection,
+                                                     &options->warnings, arena)));
+    rabbet_model *simpler = NULL;
+    if (options->simplifies)
+        TRY(model_simplify(splitter->model, options, &simpler));
+    model_adopt(arena, simpler);
+    splitter->model = simpler ? simpler : splitter->model;
     model_keep(arena, splitter->model);
     rabbet_partition *split = splitter->split = ARENA_NEW(arena, rabbet_partition);
     split->arena = arena;
