@@ -60,11 +60,14 @@ def test_residuals_inside_and_after_a_block():
     assert "bands" in net.check(net.add("Add", net.convolve(y, 40, 40), x))
 
 
-@pytest.mark.parametrize(("pool", "dilation"), [("MaxPool", 1), ("MaxPool", 2), ("AveragePool", 1)])
-def test_first_layer_and_its_pool(pool, dilation):
+@pytest.mark.parametrize(
+    ("pool", "kernel", "dilation"),
+    [("MaxPool", 3, 1), ("MaxPool", 3, 2), ("AveragePool", 3, 1), ("MaxPool", 8, 1)],
+)
+def test_first_layer_and_its_pool(pool, kernel, dilation):
     net = Network(floats(2, 3, 171, 166))
     y = net.add("Relu", net.convolve("x", 3, 24, 7, strides=[2, 2]))
-    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "dilations": [dilation] * 2}
+    window = {"kernel_shape": [kernel] * 2, "strides": [2, 2], "pads": [1] * 4, "dilations": [dilation] * 2}
     assert net.check(net.add(pool, y, ceil_mode=1, **window)) == ["bands"]
 
 

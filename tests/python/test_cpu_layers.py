@@ -152,6 +152,15 @@ def test_pool(check_layer, seed):
         check_layer({"average pool"}, "AveragePool", x, count_include_pad=int(random.integers(2)), **window)
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(5, 1), (13, 1), (9, 2)])
+def test_pools_whose_windows_overlap_much(check_layer, kernel, stride):
+    x = floats(2, 21, 20, 17)
+    window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [2, 1, 0, 3], "ceil_mode": 1}
+    check_layer({"max pool"}, "MaxPool", x, **window)
+    for counts_padding in (0, 1):
+        check_layer({"average pool"}, "AveragePool", x, count_include_pad=counts_padding, **window)
+
+
 @pytest.mark.parametrize("shape", [(1, 1000, 14, 14), (3, 5, 100, 90), (2, 33, 50), (2, 9, 3, 4, 5)])
 def test_global_pool(check_layer, shape):
     check_layer({"average pool"}, "GlobalAveragePool", floats(*shape))

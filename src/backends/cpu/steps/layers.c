@@ -12,8 +12,10 @@ typedef enum Role {
     ROLE_REPEAT,
     ROLE_PRODUCT,
     ROLE_DEPTHWISE,
-    ROLE_POOL,       // over the last two axes
-    ROLE_DEPTH_POOL, // over a third
+    ROLE_POOL,        // over the last two axes
+    ROLE_POOL_ACROSS, // over the last alone
+    ROLE_POOL_DOWN,   // over the one before
+    ROLE_DEPTH_POOL,  // over a third
 } Role;
 
 // What becomes a layer once the shapes are known.
@@ -52,12 +54,25 @@ static Stage *add_stage(Series *series, Role role, const Node *node, const Value
     return stage;
 }
 
-// Pools are separable, so one with three axes is two.
+static bool windows_overlap_much(const Node *node) {
+    enum { LEAST_OVERLAP = 4 };
+    Ints kernel = node_ints(node, "kernel_shape");
+    Ints strides = node_ints(node, "strides");
+    return kernel.count == 2 && kernel.items[1] >= LEAST_OVERLAP &&
+           kernel.items[0] / (strides.count == 2 ? strides.items[0] : 1) >= LEAST_OVERLAP;
+}
+
+// Pools are separable, so one with three axes is two, and so is one whose windows share most of their rows.
 static void add_pool(Series *series, const Node *node) {
-    bool is_deep = value_rank(node->outputs[0]) == 5;
-    add_stage(series, ROLE_POOL, node, node->inputs[0], is_deep ? NULL : node->outputs[0]);
-    if (is_deep)
+    if (value_rank(node->outputs[0]) == 5) {
+        add_stage(series, ROLE_POOL, node, node->inputs[0], NULL);
         add_stage(series, ROLE_DEPTH_POOL, node, NULL, node->outputs[0]);
+    } else if (windows_overlap_much(node)) {
+        add_stage(series, ROLE_POOL_ACROSS, node, node->inputs[0], NULL);
+        add_stage(series, ROLE_POOL_DOWN, node, NULL, node->outputs[0]);
+    } else {
+        add_stage(series, ROLE_POOL, node, node->inputs[0], node->outputs[0]);
+    }
 }
 
 static bool has_multiplier(const FilterSource *source) {
@@ -180,6 +195,10 @@ static const void *compile(Compiler *compiler, const Node *node) {
 
 static Layer *plan_pool(Planner *planner, const Stage *stage) {
     Plane plane = sliding_plane(planner, stage->node);
+    if (stage->role == ROLE_POOL_ACROSS)
+        plane.y = axis_pointwise(plane.y.input);
+    if (stage->role == ROLE_POOL_DOWN)
+        plane.x = axis_pointwise(plane.x.output);
     if (value_rank(stage->node->outputs[0]) < 5)
         return pooling_layer(planner, stage->node, plane);
     int64_t batch = plan_shape(planner, stage->node->inputs[0])->dims[0];
