@@ -74,3 +74,11 @@ def test_computed_weights_outlive_their_packing_if_they_have_other_readers(f):
     alone, shared, viewed = (f.Neg(f.weights(64, 64)) for _ in range(3))
     outputs = x @ alone @ shared @ viewed, f.input(64, 64) + shared, f.input(4096) + viewed.reshape(-1)
     check_cpu(lambda _: f.model(*outputs), f.feeds)
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_constants_lie_at_any_alignment_in_their_file(f, shift):
+    table = f.weights(64, 64)
+    model = f.model(f.weights(64, 64) @ (f.input(64, 64) * table) - table)
+    model.producer_name = "x" * (1 + shift)
+    check_cpu(lambda _: model, f.feeds)

@@ -25,6 +25,7 @@ typedef struct Compilation {
     bool *is_member; // by node index
     Draft **owners;  // likewise
     bool *is_output; // by value index
+    bool *is_copied; // likewise: a constant that has been packed or aligned
     Draft *current;
     bool has_freed_weights;
 } Compilation;
@@ -60,12 +61,14 @@ void compile_claim(Compiler *compiler, const Node *node) {
 }
 
 const Tensor *compile_read_weights(Compiler *compiler, const Value *weights) {
+    ((Compilation *)compiler)->is_copied[weights->index] = true;
     if (compile_is_private(compiler, weights) && compile_can_claim(compiler, weights->producer))
         compile_claim(compiler, weights->producer);
     return weights_read(weights, compiler->scratch);
 }
 
 void compile_release_weights(Compiler *compiler, const Value *weights) {
+    ((Compilation *)compiler)->is_copied[weights->index] = true;
     ((Compilation *)compiler)->has_freed_weights |= constant_release((Value *)weights);
 }
 
@@ -133,6 +136,26 @@ static Error *order_steps(Compilation *compilation) {
     return NULL;
 }
 
+// These ops compute on their constants where they lie, and each plan would otherwise make a copy of its own.
+static void align_constants(Compilation *compilation, const Node *node) {
+    Engine *engine = compilation->engine;
+    if (!op_has(node->op, OP_ELEMENTWISE) && !node_is(node, "MatMul") && !node_is(node, "Gemm") &&
+        !node_is(node, "Attention") && !node_is(node, "LayerNormalization") &&
+        !node_is(node, "RMSNormalization"))
+        return;
+    for (int slot = 0; slot < node->input_count; slot++) {
+        const Value *value = node->inputs[slot];
+        if (!value_is_constant(value) || compilation->is_copied[value->index] ||
+            value->tensor.dtype != RABBET_FLOAT32 || (uintptr_t)value->tensor.data % sizeof(float) == 0)
+            continue;
+        size_t bytes = tensor_bytes(&value->tensor);
+        void *copy = memcpy(arena_buffer(engine->arena, bytes), value->tensor.data, bytes);
+        VECTOR_PUSH(engine->arena, &engine->aligned, (AlignedConstant){value, copy});
+        compilation->is_copied[value->index] = true;
+        tensor_evict(&value->tensor);
+    }
+}
+
 Error *engine_compile(Engine *engine) {
     const rabbet_segment *segment = &engine->segment;
     Arena *scratch = arena_child(engine->arena);
@@ -144,6 +167,7 @@ Error *engine_compile(Engine *engine) {
         .is_member = ARENA_ARRAY(scratch, bool, node_limit),
         .owners = ARENA_ARRAY(scratch, Draft *, node_limit),
         .is_output = ARENA_ARRAY(scratch, bool, segment->value_count),
+        .is_copied = ARENA_ARRAY(scratch, bool, segment->value_count),
     };
     for (int i = 0; i < segment->node_count; i++)
         compilation.is_member[segment->nodes[i]->index] = true;
@@ -160,6 +184,8 @@ Error *engine_compile(Engine *engine) {
                 compile_step(&compilation, kinds[kind], node);
         }
     }
+    for (int i = 0; i < segment->node_count; i++)
+        align_constants(&compilation, segment->nodes[i]);
     Error *error = order_steps(&compilation);
     // No other back end can take these nodes now. After this status, the model is compiled afresh or not at
     // all.

@@ -15,11 +15,18 @@ typedef struct Step {
     VECTOR(const Node *) nodes;
 } Step;
 
+// A copy of a constant that lies unaligned in its file.
+typedef struct AlignedConstant {
+    const Value *value;
+    const void *data;
+} AlignedConstant;
+
 typedef struct Engine {
     Arena *arena;
     Machine machine;
     rabbet_segment segment;
     VECTOR(const Step *) steps; // in the order that they run
+    VECTOR(AlignedConstant) aligned;
 } Engine;
 
 typedef struct Job {

@@ -258,6 +258,8 @@ void engine_plan(const Engine *engine, const Tensor *tensors, Plan *plan) {
         buffer->index = i;
         planning.places[segment->inputs[i]->index].buffer = buffer;
     }
+    for (int i = 0; i < engine->aligned.count; i++)
+        plan_constant(&planning.planner, engine->aligned.items[i].value, engine->aligned.items[i].data);
     for (; planning.step_number < engine->steps.count; planning.step_number++) {
         planning.step = engine->steps.items[planning.step_number];
         if (has_work(planning.step, tensors))
