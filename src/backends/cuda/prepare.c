@@ -50,10 +50,7 @@ static Error *run_once(const Preparation *preparation, const Method *method) {
 static Error *try_method(const Preparation *preparation, const Method *method, bool *out_works) {
     Error *error = run_once(preparation, method);
     *out_works = !error;
-    if (error && error->status != RABBET_UNSUPPORTED)
-        return error;
-    error_free(error);
-    return NULL;
+    return library_forgive(error);
 }
 
 // ---- Choices ----
@@ -86,7 +83,7 @@ static Error *race(const Preparation *preparation, const Step *step, const Metho
         if (!method->is_last_resort)
             TRY(try_method(preparation, method, &works));
         if (works)
-            TRY(method_time(preparation->plan, method, &seconds));
+            TRY(library_forgive(method_time(preparation->plan, method, &seconds)));
         if (seconds < best * CLEAR_WIN) {
             best = seconds;
             *out_winner = method;

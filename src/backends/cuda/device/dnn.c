@@ -132,6 +132,7 @@ Error *dnn_ask(Queue *queue, Arena *arena, const Problem *problem, Offer **out_o
     *offer = (DnnOffer){{prepare, run}, queue, problem, {arena}};
     *out_offer = &offer->offer;
     Descriptor graph = dnn_describe_problem(&offer->describer, queue->dnn, problem);
-    TRY(add_suggestions(offer, graph, CUDNN_HEUR_MODE_A));
+    TRY(take_error(&offer->describer));
+    TRY(library_forgive(add_suggestions(offer, graph, CUDNN_HEUR_MODE_A)));
     return offer->count > 0 ? NULL : add_suggestions(offer, graph, CUDNN_HEUR_MODE_FALLBACK);
 }

@@ -95,3 +95,11 @@ Error *library_ask(Queue *queue, Arena *arena, const Problem *problem, Offer **o
 // Makes one of them ready. This and library_run give RABBET_UNSUPPORTED for one that cannot be used.
 Error *library_prepare(Offer *offer, int variant);
 Error *library_run(Offer *offer, int variant, void *const operands[OPERAND_COUNT]);
+
+// Drops the error if it is only a refusal.
+static inline Error *library_forgive(Error *error) {
+    if (error && error->status != RABBET_UNSUPPORTED)
+        return error;
+    error_free(error);
+    return NULL;
+}
