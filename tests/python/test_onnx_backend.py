@@ -23,9 +23,8 @@ KNOWN_FAILURES = {
         "strings are not supported"
     ),
     r"node/ai_onnx_ml_label_encoder_.*": "their keys are strings",
-    r"node/(adagrad.*|adam.*|momentum.*|nesterov_momentum)|simple/gradient_.*": (
-        "the training domain is not supported"
-    ),
+    r"simple/gradient_.*": "Rabbet does not differentiate graphs",
+    r"node/adam_multiple": "its answers were computed with an epsilon that its model does not have",
     r"node/image_decoder_.*": "ImageDecoder needs codecs, and the library links only libc",
     r"node/bernoulli.*": "the expected numbers are random, and were not drawn from the model's seed",
     r"node/dft_inverse(_opset19)?": "it expects float32 rounding noise of 2e-7 where the answer is 0",

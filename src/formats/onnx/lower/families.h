@@ -22,6 +22,7 @@
     FAMILY(ml_tree_lowerings)             \
     FAMILY(movement_lowerings)            \
     FAMILY(normalization_lowerings)       \
+    FAMILY(optimizer_lowerings)           \
     FAMILY(quantized_lowerings)           \
     FAMILY(random_lowerings)              \
     FAMILY(recurrent_lowerings)           \

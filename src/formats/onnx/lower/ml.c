@@ -17,14 +17,8 @@ PostTransform ml_take_post_transform(Lowering *lowering) {
     return (PostTransform)ml_take_choice(lowering, "post_transform", "NONE", names);
 }
 
-Value *ml_cast(Builder *builder, Value *value, DType dtype) {
-    if (value->tensor.dtype == dtype)
-        return value;
-    return build_with(builder, "Cast", ATTRIBUTES(int_attribute("to", dtype)), value);
-}
-
 Value *ml_rows(Lowering *lowering, DType dtype) {
-    Value *x = ml_cast(lowering->builder, lowering_input(lowering, 0), dtype);
+    Value *x = build_cast(lowering->builder, lowering_input(lowering, 0), dtype);
     if (value_rank(x) == 2)
         return x;
     return build_with(lowering->builder, "Flatten", ATTRIBUTES(int_attribute("axis", -1)), x);
@@ -86,7 +80,8 @@ Value *ml_best_class(Builder *builder, Value *scores) {
 
 Value *ml_class_by_threshold(Builder *builder, Value *score, double threshold) {
     Value *is_above = build(builder, "Greater", score, like(builder, score, threshold));
-    return build(builder, "Reshape", ml_cast(builder, is_above, RABBET_INT64), build_ints(builder, INTS(-1)));
+    return build(builder, "Reshape", build_cast(builder, is_above, RABBET_INT64),
+                 build_ints(builder, INTS(-1)));
 }
 
 Value *ml_both_classes(Builder *builder, Value *score, double whole) {

@@ -18,7 +18,6 @@ PostTransform ml_take_post_transform(Lowering *lowering);
 
 // The first input as [rows, features] of the given type. A list of features is one row.
 Value *ml_rows(Lowering *lowering, DType dtype);
-Value *ml_cast(Builder *builder, Value *value, DType dtype);
 Value *ml_transform(Builder *builder, Value *scores, PostTransform transform);
 
 // Sets a classifier's first output from each row's index among the integer labels in the attribute.

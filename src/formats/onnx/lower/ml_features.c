@@ -8,7 +8,7 @@ static Value *floats_of(Lowering *lowering, const char *name) {
 }
 
 static Value *float_input(Lowering *lowering) {
-    return ml_cast(lowering->builder, lowering_input(lowering, 0), RABBET_FLOAT32);
+    return build_cast(lowering->builder, lowering_input(lowering, 0), RABBET_FLOAT32);
 }
 
 static Value *build_last_axis(Builder *builder) {
@@ -21,12 +21,12 @@ static Error *lower_scaler(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Value *x = lowering_input(lowering, 0);
     DType dtype = x->tensor.dtype == RABBET_FLOAT64 ? RABBET_FLOAT64 : RABBET_FLOAT32;
-    x = ml_cast(builder, x, dtype);
+    x = build_cast(builder, x, dtype);
     if (lowering_has(lowering, "offset"))
-        x = build(builder, "Sub", x, ml_cast(builder, floats_of(lowering, "offset"), dtype));
+        x = build(builder, "Sub", x, build_cast(builder, floats_of(lowering, "offset"), dtype));
     if (lowering_has(lowering, "scale"))
-        x = build(builder, "Mul", x, ml_cast(builder, floats_of(lowering, "scale"), dtype));
-    return lower_to(lowering, ml_cast(builder, x, RABBET_FLOAT32));
+        x = build(builder, "Mul", x, build_cast(builder, floats_of(lowering, "scale"), dtype));
+    return lower_to(lowering, build_cast(builder, x, RABBET_FLOAT32));
 }
 
 static Error *lower_normalizer(Lowering *lowering) {
@@ -44,8 +44,8 @@ static Error *lower_binarizer(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Value *x = lowering_input(lowering, 0);
     Value *threshold = build_scalar(builder, RABBET_FLOAT64, lowering_take_float(lowering, "threshold", 0));
-    Value *is_above = build(builder, "Greater", ml_cast(builder, x, RABBET_FLOAT64), threshold);
-    return lower_to(lowering, ml_cast(builder, is_above, x->tensor.dtype));
+    Value *is_above = build(builder, "Greater", build_cast(builder, x, RABBET_FLOAT64), threshold);
+    return lower_to(lowering, build_cast(builder, is_above, x->tensor.dtype));
 }
 
 // Here NaN equals NaN.
@@ -68,8 +68,8 @@ static Error *lower_imputer(Lowering *lowering) {
     Value *fill = dtype_is_float(dtype)
                       ? floats_of(lowering, "imputed_value_floats")
                       : build_ints(builder, node_ints(lowering->node, "imputed_value_int64s"));
-    Value *is_missing = build_match(builder, x, ml_cast(builder, missing, dtype));
-    return lower_to(lowering, build(builder, "Where", is_missing, ml_cast(builder, fill, dtype), x));
+    Value *is_missing = build_match(builder, x, build_cast(builder, missing, dtype));
+    return lower_to(lowering, build(builder, "Where", is_missing, build_cast(builder, fill, dtype), x));
 }
 
 static Error *lower_feature_extractor(Lowering *lowering) {
@@ -88,7 +88,7 @@ static Error *lower_vectorizer(Lowering *lowering) {
     REQUIRE(widths.count == lowering->inputs.count, "it has %d inputs and %d widths", lowering->inputs.count,
             widths.count);
     for (int slot = 0; slot < widths.count; slot++) {
-        Value *x = ml_cast(builder, lowering_input(lowering, slot), RABBET_FLOAT32);
+        Value *x = build_cast(builder, lowering_input(lowering, slot), RABBET_FLOAT32);
         x = build_with(builder, "Flatten", ATTRIBUTES(int_attribute("axis", value_rank(x) != 1)), x);
         Value *extra =
             build(builder, "Sub", build_int(builder, widths.items[slot]), build_dim(builder, x, 1));
@@ -103,14 +103,14 @@ static Error *lower_vectorizer(Lowering *lowering) {
 // The match of each element with each key, along a new last axis.
 static Value *match_keys(Builder *builder, Value *x, Value *keys) {
     Value *column = build(builder, "Unsqueeze", x, build_last_axis(builder));
-    return build_match(builder, column, ml_cast(builder, keys, x->tensor.dtype));
+    return build_match(builder, column, build_cast(builder, keys, x->tensor.dtype));
 }
 
 static Error *lower_one_hot_encoder(Lowering *lowering) {
     Builder *builder = lowering->builder;
-    Value *x = ml_cast(builder, lowering_input(lowering, 0), RABBET_INT64);
+    Value *x = build_cast(builder, lowering_input(lowering, 0), RABBET_INT64);
     Value *hits = match_keys(builder, x, build_ints(builder, node_ints(lowering->node, "cats_int64s")));
-    return lower_to(lowering, ml_cast(builder, hits, RABBET_FLOAT32));
+    return lower_to(lowering, build_cast(builder, hits, RABBET_FLOAT32));
 }
 
 // The keys or the values, in whichever of their numeric forms they come; NULL if they are strings.
@@ -135,7 +135,7 @@ static Value *take_default_label(Lowering *lowering, DType dtype) {
                              (Floats){&(float){lowering_take_float(lowering, "default_float", -0.0F)}, 1});
     if (!given)
         given = build_ints(builder, INTS(lowering_take_int(lowering, "default_int64", -1)));
-    return ml_cast(builder, given, dtype);
+    return build_cast(builder, given, dtype);
 }
 
 // The default is the first value of a longer table, under a key that always matches. The last match wins.
@@ -148,7 +148,7 @@ static Error *lower_label_encoder(Lowering *lowering) {
     REQUIRE(shape_same(value_shape(keys), value_shape(values)), "its keys and values differ in number");
     Value *table = build_with(builder, "Concat", ATTRIBUTES(int_attribute("axis", 0)),
                               take_default_label(lowering, values->tensor.dtype), values);
-    Value *hits = ml_cast(builder, match_keys(builder, lowering_input(lowering, 0), keys), RABBET_INT64);
+    Value *hits = build_cast(builder, match_keys(builder, lowering_input(lowering, 0), keys), RABBET_INT64);
     Value *places = build(builder, "Range", build_int(builder, 1),
                           build_int(builder, tensor_count(&keys->tensor) + 1), build_int(builder, 1));
     Value *place = build_with(builder, "ReduceMax", ATTRIBUTES(int_attribute("keepdims", 0)),

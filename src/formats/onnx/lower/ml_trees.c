@@ -155,8 +155,8 @@ static Error *score_named(Lowering *lowering, ForestDraft draft, const char *pre
     Value *scores = build_forest(lowering, &nodes.draft, ml_rows(lowering, dtype));
     if (tensor_count(&bases) > 0)
         scores = build(builder, "Add", scores,
-                       ml_cast(builder, constant_borrow(builder->graph, "", &bases), dtype));
-    *out_scores = ml_cast(builder, scores, RABBET_FLOAT32);
+                       build_cast(builder, constant_borrow(builder->graph, "", &bases), dtype));
+    *out_scores = build_cast(builder, scores, RABBET_FLOAT32);
     return NULL;
 }
 
