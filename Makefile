@@ -9,7 +9,8 @@ LINT_PACKAGES := clang-format clang-tidy
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all run bench install test test-build sanitized-build test-c test-python lint docs format clean build-packages test-packages
+.PHONY: all run bench install test test-build sanitized-build test-c test-python test-neon
+.PHONY: lint docs format clean build-packages test-packages
 
 all: build/build.ninja
 	@cmake --build build
@@ -67,6 +68,9 @@ test-c: test-build sanitized-build
 # One test compares the two builds.
 test-python: test-build sanitized-build .venv/installed
 	@.venv/bin/pytest --quiet --numprocesses auto
+
+test-neon:
+	@scripts/test-neon
 
 lint: build-sanitize/build.ninja .venv/installed
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from bench.cases import make_missing
+from bench.chart import as_chart
 from bench.machine import describe_machine
 from bench.options import parse_options
 from bench.race import race
@@ -29,6 +30,8 @@ def main() -> int:
     print(as_markdown(results, options.settings, machine))
     if options.json:
         write_whole(options.json, as_json(results, options.settings, machine))
+    if options.chart:
+        write_whole(options.chart, as_chart(results, options.settings.threads))
     return 0 if all(result.passed() for result in results) else 1
 
 

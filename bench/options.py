@@ -41,6 +41,7 @@ class Options:
     cases: list[Case]
     settings: Settings
     json: Path | None
+    chart: Path | None
     prepare_only: bool
 
 
@@ -95,6 +96,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers-only", action="store_true", help="leave Rabbet out")
     add("--prepare", action="store_true", help="only fill the cache")
     add("--json", type=path, metavar="FILE", help="also write the results, with every round's time, to FILE")
+    add("--chart", type=path, metavar="FILE", help="also draw the ratios, as SVG")
     add("--rabbet", type=path, default=ROOT / "build/rabbet", metavar="FILE", help="(default: build/rabbet)")
     add(
         "--cache",
@@ -127,8 +129,9 @@ def parse_options() -> Options:
     arguments = parser.parse_intermixed_args()
     if not (arguments.peers_only or arguments.prepare or arguments.rabbet.is_file()):
         parser.error(f"{arguments.rabbet} is missing; `make` builds it")
-    if arguments.json and (arguments.json.is_dir() or not os.access(arguments.json.parent, os.W_OK)):
-        parser.error(f"cannot write {arguments.json}")
+    for output in (arguments.json, arguments.chart):
+        if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
+            parser.error(f"cannot write {output}")
     settings = Settings(
         rabbet=None if arguments.peers_only else arguments.rabbet,
         threads=arguments.threads,
@@ -136,4 +139,6 @@ def parse_options() -> Options:
         seconds=arguments.seconds or (0.3 if arguments.quick else 1.0),
         check_portable=arguments.portable,
     )
-    return Options(pick_cases(parser, arguments), settings, arguments.json, arguments.prepare)
+    return Options(
+        pick_cases(parser, arguments), settings, arguments.json, arguments.chart, arguments.prepare
+    )
