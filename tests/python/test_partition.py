@@ -101,12 +101,8 @@ def test_names_that_match_nothing():
 
 def test_a_run_obeys_the_selection_before_nodes_are_merged():
     model = save([node("Sigmoid", "x", "gate"), node("Mul", "x gate", "y")])
-    places = {
-        tuple(row["nodes"]): row["backend"]
-        for row in report("bench", "model.onnx", "--runs", "1", "--profile", "--exclude-ops", "Sigmoid")[
-            "profile"
-        ]
-    }
+    timed = report("bench", "model.onnx", "--runs", "1", "--profile", "--exclude-ops", "Sigmoid")
+    places = {tuple(row["nodes"]): row["backend"] for row in timed["profile"]["kernels"]}
     assert places == {("gate",): "portable", ("y",): "cpu"}
     assert_outputs(
         outputs("model.onnx", "-i", "in.npz", "--exclude-ops", "Sigmoid"), expected_outputs(model, FEEDS)
