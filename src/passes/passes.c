@@ -131,13 +131,19 @@ static Error *apply_pass(Optimizer *optimizer, const Pass *pass, Graph *graph, b
 
 static Error *run_pass(Optimizer *optimizer, const Pass *pass, Graph *root) {
     bool began_stale = optimizer->has_stale_shapes;
+    bool had_changed = optimizer->has_changed;
     optimizer->has_stale_shapes = false;
+    optimizer->has_changed = false;
     optimizer->inference = (Inference){.scratch = arena_child(root->arena)};
     Error *error = apply_pass(optimizer, pass, root, began_stale);
     arena_destroy(optimizer->inference.scratch);
     TRY(error);
-    graph_sweep(root);
-    constants_collect(root);
+    // In a huge graph, each walk is a cache miss for every node.
+    if (optimizer->has_changed) {
+        graph_sweep(root);
+        constants_collect(root);
+    }
+    optimizer->has_changed |= had_changed;
 #ifndef NDEBUG
     TRY(error_context(graph_verify(root), "after the pass %s", pass->name));
 #endif
@@ -159,6 +165,7 @@ static Error *run_until_settled(Optimizer *optimizer, Stage stage, Graph *root) 
 
 Error *passes_optimize(Graph *graph, const PassOptions *options) {
     Optimizer optimizer = {.options = options, .has_stale_shapes = true};
+    constants_collect(graph);
     TRY(run_until_settled(&optimizer, EARLY, graph));
     TRY(run_until_settled(&optimizer, LAYOUT, graph));
     TRY(run_until_settled(&optimizer, LATE, graph));
