@@ -136,3 +136,15 @@ def test_zero_points_by_row_and_by_feature():
     x = right[None].view(np.uint8)
     expected = (left.astype(np.int32) - by_row[:, None]) @ x
     check_op("ConvInteger", x, left[:, :, None], None, by_row, expected=expected)
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize(("kernel", "group"), [(1, 1), (3, 1), (3, 8)])
+def test_every_kind_of_convolution_packs_quantized_weights(op, kernel, group):
+    nodes = [
+        helper.make_node("DequantizeLinear", ["integers", "scale"], ["w"]),
+        helper.make_node(op, ["x", "w"], ["y"], group=group, strides=[2, 2]),
+    ]
+    integers = (20 * floats(8, 8 // group, kernel, kernel)).astype(np.int8)
+    feeds = {"x": floats(1, 8, 9, 9)}
+    check_model(make_model(nodes, feeds, ["y"], {"integers": integers, "scale": np.float32(0.01)}), feeds)

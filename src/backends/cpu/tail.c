@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "ops/walk.h"
+
 // ---- Activations ----
 
 // An op's activation, and the attributes that replace its parameters.
@@ -189,14 +191,6 @@ static void run_broadcast_sum(void *context, int64_t task, int worker) {
     }
 }
 
-static void broadcast_strides(const Shape *shape, int64_t out_strides[MAX_RANK]) {
-    shape_strides(shape, out_strides);
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis] == 1)
-            out_strides[axis] = 0;
-    }
-}
-
 void tail_plan_end(Planner *planner, const Tail *tail, float *const *output) {
     if (!tail_broadcasts(planner, tail))
         return;
@@ -207,8 +201,8 @@ void tail_plan_end(Planner *planner, const Tail *tail, float *const *output) {
     job->shape = *plan_shape(planner, tail->output);
     job->rows = shape_product(&job->shape, 0, job->shape.rank - 1);
     job->tasks = split_tasks((double)shape_count(&job->shape), job->rows, planner->threads);
-    broadcast_strides(plan_shape(planner, tail->sums), job->strides[0]);
-    broadcast_strides(plan_shape(planner, tail->residual), job->strides[1]);
+    broadcast_strides(plan_shape(planner, tail->sums), job->shape.rank, job->strides[0]);
+    broadcast_strides(plan_shape(planner, tail->residual), job->shape.rank, job->strides[1]);
     plan_same_memory(planner, &job->operands[0], output);
     plan_read(planner, &job->operands[1], tail->residual);
     plan_write(planner, &job->output, tail->output);

@@ -5,7 +5,6 @@ FilterSource filter_source(const Node *node) {
     Ints dilations = node_ints(node, "dilations");
     bool is_dilated = dilations.count > 0 && dilations.items[dilations.count - 1] > 1;
     return (FilterSource){
-        .data = weights->data,
         .filters = weights->shape.dims[0],
         .groups = node_int(node, "group"),
         .channels = weights->shape.dims[1],

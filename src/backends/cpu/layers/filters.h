@@ -13,7 +13,7 @@ typedef struct FilterSource {
     int64_t adjacent_taps;
 } FilterSource;
 
-// A Conv's.
+// A Conv's, but for the data, which comes from compile_read_weights.
 FilterSource filter_source(const Node *node);
 
 // Each kind keeps its weights in a struct that begins with this.

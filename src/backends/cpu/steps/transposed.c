@@ -81,8 +81,10 @@ static bool meets_no_tap(const Phase *phase) {
 }
 
 // The weights are [channel][filter][tap]. A phase that meets no tap gets one of zeros, in the padding.
-static const Filters *pack_phase(Compiler *compiler, const Node *node, const Phase *phase, float *room) {
+static const Filters *pack_phase(Compiler *compiler, const Node *node, const Tensor *weights,
+                                 const Phase *phase, float *room) {
     FilterSource whole = filter_source(node);
+    whole.data = weights->data;
     FilterSource source = {room, whole.channels * whole.groups, whole.groups, whole.filters / whole.groups, 1,
                            1};
     if (meets_no_tap(phase)) {
@@ -109,7 +111,7 @@ static const Filters *pack_phase(Compiler *compiler, const Node *node, const Pha
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
-    const Tensor *weights = &node->inputs[1]->tensor;
+    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
     Transposed *self = ARENA_NEW(compiler->arena, Transposed);
     *self = (Transposed){node, weights->shape.dims[1] * node_int(node, "group"), NULL, count_phases(node)};
     self->phases = ARENA_ARRAY(compiler->arena, Phase, self->phase_count);
@@ -124,7 +126,8 @@ static const void *compile(Compiler *compiler, const Node *node) {
             phase->taps[axis] = phase_taps(node, axis, rest % stride);
             rest /= stride;
         }
-        phase->filters = meets_no_tap(phase) && zeros ? zeros : pack_phase(compiler, node, phase, room);
+        phase->filters =
+            meets_no_tap(phase) && zeros ? zeros : pack_phase(compiler, node, weights, phase, room);
         if (meets_no_tap(phase))
             zeros = phase->filters;
     }
