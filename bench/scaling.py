@@ -64,11 +64,9 @@ def main() -> None:
         print(f"| command | {SMALL:,} nodes | {LARGE:,} nodes | ratio | a chain of {CHAIN:,} |")
         print("| --- | ---: | ---: | ---: | ---: |")
         for title, command in COMMANDS.items():
-            times = seconds(command, small, 3), seconds(command, large, 2), seconds(command, long, 1)
-            print(
-                f"| `{title}` | {times[0]:.2f} s | {times[1]:.2f} s | {times[1] / times[0]:.1f} | {times[2]:.1f} s |",
-                flush=True,
-            )
+            few, many = seconds(command, small, 3), seconds(command, large, 3)
+            cells = f"{few:.2f} s | {many:.2f} s | {many / few:.1f} | {seconds(command, long, 1):.1f} s"
+            print(f"| `{title}` | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -285,7 +285,8 @@ RABBET_API int rabbet_value_rank(const rabbet_value *value);
 // -1 if the dimension is open; it may then have a name.
 RABBET_API int64_t rabbet_value_dim(const rabbet_value *value, int axis);
 RABBET_API const char *rabbet_value_dim_name(const rabbet_value *value, int axis);
-// A constant's elements, which may be unaligned; NULL for any other value.
+// A constant's elements, which may be unaligned. NULL for any other value, and in a program's graph, for a
+// weight that was freed once an engine had packed it.
 RABBET_API const void *rabbet_value_data(const rabbet_value *value);
 
 // ---- Partitions: a model cut into engines, and the nodes left between them ----

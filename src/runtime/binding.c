@@ -43,7 +43,7 @@ Error *session_set_input(Session *session, const char *name, const rabbet_tensor
         Datum input;
         TRY(error_context(borrow(session, &graph->inputs.items[i]->tensor, tensor, &input), "input '%s'",
                           name));
-        // An output of this session that comes back as an input keeps its buffer alive.
+        // One of the session's own outputs that comes back as an input keeps its buffer alive.
         if (tensor->datum.device == session_host(session))
             input = datum_share(&tensor->datum);
         datum_release(&session->inputs[i]);

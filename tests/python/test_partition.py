@@ -190,7 +190,8 @@ PART = "[partition]\nbackends=cpu,npu\ndefault=cpu\ncomply=opname\n\n[OPNAME]\na
     [
         PART,
         "\ufeff" + PART.replace("\n", "\r\n"),
-        "# mine\n[Partition]\n  Backends = CPU , npu\n  DEFAULT=NPU\n  comply = OpCode ; by op\n[ opcode ]\nRELU=npu\n\texp = npu\n_=cpu",
+        "# mine\n[Partition]\n  Backends = CPU , npu\n  DEFAULT=NPU\n  comply = OpCode ; by op\n"
+        "[ opcode ]\nRELU=npu\n\texp = npu\n_=cpu",
     ],
 )
 def test_part_files(text):
