@@ -77,7 +77,8 @@ lint: build-sanitize/build.ninja .venv/installed
 	@scripts/check-layers
 	@clang-format --dry-run --Werror $(C_FILES)
 	@cmake --build build-sanitize --target build.ninja >/dev/null
-	@run-clang-tidy -p build-sanitize -quiet -extra-arg=-Wno-error >build-sanitize/tidy.log 2>&1 || \
+	@run-clang-tidy -p build-sanitize -quiet -extra-arg=-Wno-error '^(?!.*/build-sanitize/)' \
+	    >build-sanitize/tidy.log 2>&1 || \
 	    { grep -A3 'error' build-sanitize/tidy.log; false; }
 	@.venv/bin/ruff format --check --quiet
 	@.venv/bin/ruff check --quiet
