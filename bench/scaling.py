@@ -16,7 +16,6 @@ SMALL, LARGE, CHAIN = 20_000, 200_000, 1_000_000
 COMMANDS = {
     "partition --exclude-ops Sin": ["partition", "--exclude-ops", "Sin", "--json"],
     "run": ["run"],
-    "run --backend portable": ["run", "--backend", "portable"],
 }
 
 
