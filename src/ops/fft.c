@@ -72,6 +72,7 @@ static inline __attribute__((always_inline)) void split(const Fft *fft, int radi
     for (int64_t first = 0; first < step; first += stride) {
         for (int64_t lane = 0; lane < stride; lane++) {
             Complex y[MAX_RADIX];
+            y[0] = (Complex){0}; // GCC for Arm cannot see that a radix is at least 2
             butterfly(fft, radix, from + first + lane, step, y);
             to[first * radix + lane] = y[0];
             for (int k = 1; k < radix; k++)
