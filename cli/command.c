@@ -54,6 +54,7 @@ static const Option options[] = {
     {OPTIONS_COMMON, 0, "shape", REPEATED, FIELD(shapes), "NAME=1x3x224x224",
      "fix an input's shape; ? leaves a dimension open"},
     {OPTIONS_COMMON, 0, "dim", REPEATED, FIELD(dims), "NAME=N", "fix every dimension of this name"},
+    {OPTIONS_COMMON, 0, "signature", TEXT, FIELD(signature), "KEY", "use this entry point of the model"},
     {OPTIONS_COMMON, 'h', "help", FLAG, FIELD(help), "", "show this help"},
 };
 

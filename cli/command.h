@@ -22,6 +22,7 @@ typedef struct Call {
     Texts outputs;
     Texts shapes;
     Texts dims;
+    const char *signature;
     Texts backends;
     int threads;
     const char *precision;

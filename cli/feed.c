@@ -107,13 +107,16 @@ static void add_argument(Feeds *feeds, const char *argument, const rabbet_graph 
     free(bytes.data);
 }
 
-static void check_name(Feeds earlier, const Feed *feed, const rabbet_graph *graph) {
+static void settle_name(Feeds earlier, Feed *feed, const rabbet_graph *graph) {
     if (!feed->name)
         fail("%s: say which input this is for, as in -i NAME=%s; %s", feed->origin, feed->origin,
              graph_describe_inputs(graph));
     if (!graph_find_value(graph, feed->name))
         fail("%s: the model has no input or value named '%s'; %s", feed->origin, feed->name,
              graph_describe_inputs(graph));
+    const rabbet_value *input = graph_find_input(graph, feed->name);
+    if (input) // it may have been given by its alias
+        feed->name = text_format("%s", rabbet_value_name(input));
     const Feed *rival = feeds_find(earlier, feed->name);
     if (rival)
         fail("input '%s' is given twice: by %s and by %s", feed->name, rival->origin, feed->origin);
@@ -125,7 +128,7 @@ Feeds feeds_read(Texts arguments, const rabbet_graph *graph, const char *sole_in
         Feeds earlier = feeds;
         add_argument(&feeds, arguments.items[i], graph, sole_input);
         for (; earlier.count < feeds.count; earlier.count++)
-            check_name((Feeds){feeds.items, earlier.count}, &feeds.items[earlier.count], graph);
+            settle_name((Feeds){feeds.items, earlier.count}, &feeds.items[earlier.count], graph);
     }
     return feeds;
 }

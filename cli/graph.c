@@ -3,14 +3,19 @@
 #include <inttypes.h>
 
 static bool is_named(const rabbet_value *value, const char *name) {
-    return value && text_equal(rabbet_value_name(value), name);
+    const char *alias = value ? rabbet_value_alias(value) : NULL;
+    return value && (text_equal(rabbet_value_name(value), name) || (alias && text_equal(alias, name)));
 }
 
 const rabbet_value *graph_find_input(const rabbet_graph *graph, const char *name) {
-    for (int i = 0; i < rabbet_graph_input_count(graph); i++)
-        if (is_named(rabbet_graph_input(graph, i), name))
-            return rabbet_graph_input(graph, i);
-    return NULL;
+    const rabbet_value *found = NULL;
+    for (int i = 0; i < rabbet_graph_input_count(graph); i++) {
+        const rabbet_value *input = rabbet_graph_input(graph, i);
+        if (text_equal(rabbet_value_name(input), name))
+            return input;
+        found = is_named(input, name) ? input : found;
+    }
+    return found;
 }
 
 static const rabbet_value *node_find_value(const rabbet_node *node, const char *name) {

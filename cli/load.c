@@ -66,9 +66,17 @@ static size_t parse_workspace(const char *argument) {
     return (size_t)bytes;
 }
 
-static rabbet_options *create_options(const Call *call) {
+// Those that decide which graph is read, and not what is done with it.
+static rabbet_options *create_reading_options(const Call *call) {
     rabbet_options *options = NULL;
     check(rabbet_options_create(&options));
+    if (call->signature)
+        check(rabbet_options_set_signature(options, call->signature));
+    return options;
+}
+
+static rabbet_options *create_options(const Call *call) {
+    rabbet_options *options = create_reading_options(call);
     rabbet_options_set_warning_handler(options, print_warning, NULL);
     rabbet_options_set_threads(options, call->threads);
     if (call->precision)
@@ -161,7 +169,9 @@ Loaded load_model(const Call *call) {
     Loaded loaded = {.options = create_options(call)};
     if (call->feeds.count + call->inputs.count + call->outputs.count > 0) {
         // Weights are mapped and not read, so a first look at the whole model costs little.
-        rabbet_model *whole = connections_open(call->model, NULL, false);
+        rabbet_options *uncut = create_reading_options(call);
+        rabbet_model *whole = connections_open(call->model, uncut, false);
+        rabbet_options_free(uncut);
         read_names(&loaded, call, rabbet_model_graph(whole));
         rabbet_model_free(whole);
     }

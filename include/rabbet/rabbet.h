@@ -155,6 +155,9 @@ RABBET_API rabbet_error *rabbet_options_set_shape(rabbet_options *options, const
                                                   const int64_t *dims);
 // Fixes every dimension that has this name.
 RABBET_API rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, int64_t size);
+// Chooses among the entry points of a TFLite file or a SavedModel. The default is "serving_default", or else
+// the first.
+RABBET_API rabbet_error *rabbet_options_set_signature(rabbet_options *options, const char *key);
 
 enum { RABBET_MAX_RANK = 12 };
 
@@ -224,6 +227,8 @@ RABBET_API void rabbet_options_set_warning_handler(rabbet_options *options,
 RABBET_API rabbet_error *rabbet_options_add_pass(rabbet_options *options, const char *name);
 // Has it move the model to this opset of ONNX, from 13 up.
 RABBET_API rabbet_error *rabbet_options_set_opset(rabbet_options *options, int opset);
+// Has it turn the inputs and outputs that are images with channels first into images with channels last.
+RABBET_API void rabbet_options_set_channels_last(rabbet_options *options, bool channels_last);
 
 // ---- Models: a file's graph, in the file's own ops and names ----
 
@@ -277,6 +282,8 @@ RABBET_API const float *rabbet_node_floats(const rabbet_node *node, const char *
 RABBET_API const char *rabbet_node_string(const rabbet_node *node, const char *name);
 
 RABBET_API const char *rabbet_value_name(const rabbet_value *value);
+// Another name that it answers to: its key in a TFLite signature. NULL if it has none.
+RABBET_API const char *rabbet_value_alias(const rabbet_value *value);
 // NULL for an input or a constant.
 RABBET_API const rabbet_node *rabbet_value_producer(const rabbet_value *value);
 RABBET_API rabbet_dtype rabbet_value_dtype(const rabbet_value *value);
@@ -356,6 +363,12 @@ RABBET_API rabbet_error *rabbet_session_run(rabbet_session *session);
 // An output of the last run, valid until the next run. It may be set as an input, and then stays as that.
 // NULL if the index is past the end or the run failed.
 RABBET_API const rabbet_tensor *rabbet_session_output(const rabbet_session *session, int index);
+// After each run that succeeds, the output becomes the input of the next. Until then the input is zeros, with
+// its open dimensions at 1, unless it is set.
+RABBET_API rabbet_error *rabbet_session_carry(rabbet_session *session, const char *output, const char *input);
+// A model's state, such as its variables, lasts from run to run, and a run that fails leaves it alone. This
+// puts it back to where it began, and the carried inputs too.
+RABBET_API void rabbet_session_reset(rabbet_session *session);
 // Ends the run in progress with RABBET_CANCELLED. Safe from any thread and from a signal handler.
 RABBET_API void rabbet_session_cancel(rabbet_session *session);
 

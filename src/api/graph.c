@@ -7,23 +7,23 @@ static bool is_within(int index, int count) {
 }
 
 int rabbet_graph_input_count(const rabbet_graph *graph) {
-    return graph->inputs.count;
+    return graph_visible_input_count(graph);
 }
 
 const rabbet_value *rabbet_graph_input(const rabbet_graph *graph, int index) {
-    return is_within(index, graph->inputs.count) ? graph->inputs.items[index] : NULL;
+    return is_within(index, graph_visible_input_count(graph)) ? graph->inputs.items[index] : NULL;
 }
 
 int rabbet_graph_output_count(const rabbet_graph *graph) {
-    return graph->outputs.count;
+    return graph_visible_output_count(graph);
 }
 
 const rabbet_value *rabbet_graph_output(const rabbet_graph *graph, int index) {
-    return is_within(index, graph->outputs.count) ? graph->outputs.items[index].value : NULL;
+    return is_within(index, graph_visible_output_count(graph)) ? graph->outputs.items[index].value : NULL;
 }
 
 const char *rabbet_graph_output_name(const rabbet_graph *graph, int index) {
-    return is_within(index, graph->outputs.count) ? graph->outputs.items[index].name : NULL;
+    return is_within(index, graph_visible_output_count(graph)) ? graph->outputs.items[index].name : NULL;
 }
 
 const rabbet_node *rabbet_graph_first_node(const rabbet_graph *graph) {
@@ -88,6 +88,10 @@ const char *rabbet_node_string(const rabbet_node *node, const char *name) {
 
 const char *rabbet_value_name(const rabbet_value *value) {
     return value->name;
+}
+
+const char *rabbet_value_alias(const rabbet_value *value) {
+    return value->alias;
 }
 
 const rabbet_node *rabbet_value_producer(const rabbet_value *value) {

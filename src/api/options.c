@@ -10,6 +10,7 @@ typedef struct Addition {
     Options *options;
     const char *name;
     StringVector *list;
+    const char **text;
     DType dtype;
     Shape shape;
     int64_t size;
@@ -25,6 +26,12 @@ static Error *add_string(void *context) {
     const Addition *addition = context;
     Arena *arena = addition->options->arena;
     VECTOR_PUSH(arena, addition->list, arena_string(arena, addition->name));
+    return NULL;
+}
+
+static Error *set_text(void *context) {
+    const Addition *addition = context;
+    *addition->text = arena_string(addition->options->arena, addition->name);
     return NULL;
 }
 
@@ -122,6 +129,10 @@ rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, 
     return add(add_dim, (Addition){options, name, .size = size});
 }
 
+rabbet_error *rabbet_options_set_signature(rabbet_options *options, const char *key) {
+    return add(set_text, (Addition){options, key, .text = &options->signature});
+}
+
 rabbet_error *rabbet_options_add_kernel(rabbet_options *options, const char *domain, const char *op,
                                         rabbet_kernel_function infer, rabbet_kernel_function run,
                                         void *context) {
@@ -175,4 +186,8 @@ rabbet_error *rabbet_options_set_opset(rabbet_options *options, int opset) {
     TRY(onnx_check_opset(opset));
     options->opset = opset;
     return NULL;
+}
+
+void rabbet_options_set_channels_last(rabbet_options *options, bool channels_last) {
+    options->has_channels_last_ends = channels_last;
 }

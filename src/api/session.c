@@ -1,4 +1,4 @@
-#include "runtime/session.h"
+#include "runtime/state.h"
 
 rabbet_error *rabbet_session_create(rabbet_program *program, rabbet_session **out_session) {
     return session_create(program, out_session);
@@ -22,8 +22,16 @@ rabbet_error *rabbet_session_run(rabbet_session *session) {
 }
 
 const rabbet_tensor *rabbet_session_output(const rabbet_session *session, int index) {
-    bool exists = index >= 0 && index < program_graph(session->program)->outputs.count;
+    bool exists = index >= 0 && index < graph_visible_output_count(program_graph(session->program));
     return exists && session->has_outputs ? &session->outputs[index] : NULL;
+}
+
+rabbet_error *rabbet_session_carry(rabbet_session *session, const char *output, const char *input) {
+    return session_carry(session, output, input);
+}
+
+void rabbet_session_reset(rabbet_session *session) {
+    state_reset(session);
 }
 
 void rabbet_session_cancel(rabbet_session *session) {

@@ -31,8 +31,14 @@ static Nature nature_of(const Node *node) {
     return NATURE_ORDINARY;
 }
 
+// The parts' state, which must come last among the whole graph's inputs and outputs.
+typedef struct HiddenEnds {
+    ValueVector inputs;
+    VECTOR(GraphOutput) outputs;
+} HiddenEnds;
+
 // A part is lowered into the whole graph as if that were empty, and then joined to what came before.
-static Error *lower_part(const Node *node, Graph *core, Value **lowered) {
+static Error *lower_part(const Node *node, Graph *core, Value **lowered, HiddenEnds *hidden) {
     const rabbet_model *part = node->record;
     core->inputs = (ValueVector){0};
     TRY(part->model.format->lower(&part->model, core));
@@ -44,6 +50,10 @@ static Error *lower_part(const Node *node, Graph *core, Value **lowered) {
     }
     for (int port = 0; port < node->output_count; port++)
         lowered[node->outputs[port]->index] = core->outputs.items[port].value;
+    for (int i = 0; i < core->inputs.count - node->input_count; i++) {
+        VECTOR_PUSH(core->arena, &hidden->inputs, core->inputs.items[node->input_count + i]);
+        VECTOR_PUSH(core->arena, &hidden->outputs, core->outputs.items[node->output_count + i]);
+    }
     graph_clear_outputs(core);
     return NULL;
 }
@@ -55,13 +65,18 @@ static Error *lower(const Model *model, Graph *core) {
         lowered[graph->inputs.items[i]->index] = graph_add_input_like(core, graph->inputs.items[i]);
     ValueVector inputs = core->inputs;
     const bool *is_needed = graph_find_needed(graph, core->arena);
+    HiddenEnds hidden = {0};
     FOR_EACH_NODE (node, graph) {
         if (is_needed[node->index])
-            TRY(model_error(node->record, lower_part(node, core, lowered)));
+            TRY(model_error(node->record, lower_part(node, core, lowered, &hidden)));
     }
     core->inputs = inputs;
     for (int i = 0; i < graph->outputs.count; i++)
         graph_add_output(core, graph->outputs.items[i].name, lowered[graph->outputs.items[i].value->index]);
+    for (int i = 0; i < hidden.inputs.count; i++) {
+        VECTOR_PUSH(core->arena, &core->inputs, hidden.inputs.items[i]);
+        graph_add_output(core, hidden.outputs.items[i].name, hidden.outputs.items[i].value);
+    }
     return NULL;
 }
 

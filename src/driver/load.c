@@ -28,12 +28,14 @@ static Error *load(void *context) {
     for (int i = 0; i < loading->options->kernels.count; i++)
         custom_kernels_add(arena, &model->kernels, loading->options->kernels.items[i]);
     TRY(format_detect(file->bytes, &model->format));
+    REQUIRE(!file->signature || model->format->has_signatures,
+            "there is no signature '%s', since the format %s has none", file->signature, model->format->name);
     TRY(model->format->read(model, file));
     return model_tailor(model, loading->options);
 }
 
 Error *model_load(const char *path, Bytes bytes, const Options *options, rabbet_model **out_model) {
-    Loading loading = {arena_create(), {bytes, path}, options};
+    Loading loading = {arena_create(), {bytes, path, options->signature}, options};
     Error *error = arena_initialize(loading.arena, load, &loading);
     if (!error)
         *out_model = loading.handle;

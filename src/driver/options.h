@@ -28,6 +28,7 @@ typedef struct rabbet_options {
     StringVector outputs;
     VECTOR(ShapeOption) shapes;
     VECTOR(DimOption) dims;
+    const char *signature;
     CustomKernels kernels;
 
     StringVector backends;
@@ -43,6 +44,7 @@ typedef struct rabbet_options {
     bool simplifies;
     PassSet passes; // those asked for by name
     int opset;      // 0 if the user has not chosen
+    bool has_channels_last_ends;
 } Options;
 
 static inline const Options *options_or_defaults(const Options *options) {

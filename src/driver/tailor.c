@@ -49,6 +49,8 @@ static Error *find_ends(Tailor *tailor) {
     for (int i = 0; i < tailor->named_values.count; i++) {
         Value *value = tailor->named_values.items[i];
         map_put(tailor->scratch, &tailor->values, value->name, value);
+        if (value->alias && !map_get(&tailor->values, value->alias))
+            map_put(tailor->scratch, &tailor->values, value->alias, value);
     }
     for (int i = 0; i < options->inputs.count; i++)
         TRY(add_named(tailor, options->inputs.items[i].name, &tailor->inputs));

@@ -22,8 +22,9 @@ typedef struct Model {
 } Model;
 
 typedef struct ModelFile {
-    Bytes bytes;      // as long lived as the model
-    const char *path; // NULL if the bytes came from memory; otherwise they are mapped
+    Bytes bytes;           // as long lived as the model
+    const char *path;      // NULL if the bytes came from memory; otherwise they are mapped
+    const char *signature; // the entry point that the user chose, or NULL
 } ModelFile;
 
 typedef struct Extension {
@@ -39,6 +40,7 @@ typedef struct Target {
 
 struct Format {
     const char *name;
+    bool has_signatures;
     // By a glance at the content. A damaged file of this format should still be claimed, for the sake of
     // the reader's message.
     bool (*recognizes)(Bytes bytes);

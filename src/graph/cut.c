@@ -2,24 +2,43 @@
 
 #include "graph/constant.h"
 
-static void mark_producer(bool *is_needed, const Value *value) {
-    if (value && value->producer)
-        is_needed[value->producer->index] = true;
+typedef struct Search {
+    bool *is_needed;
+    const Node **pending;
+    int pending_count;
+} Search;
+
+static void reach(Search *search, const Node *node) {
+    if (!node || node->is_removed || search->is_needed[node->index])
+        return;
+    search->is_needed[node->index] = true;
+    search->pending[search->pending_count++] = node;
+}
+
+static void follow_edges(Search *search) {
+    while (search->pending_count > 0) {
+        const Node *node = search->pending[--search->pending_count];
+        for (int slot = 0; slot < node->input_count; slot++)
+            reach(search, node->inputs[slot] ? node->inputs[slot]->producer : NULL);
+        for (int i = 0; i < node->control_inputs.count; i++)
+            reach(search, node->control_inputs.items[i]);
+    }
 }
 
 bool *graph_find_needed(const Graph *graph, Arena *arena) {
-    bool *is_needed = ARENA_ARRAY(arena, bool, graph->node_count);
+    Search search = {ARENA_ARRAY(arena, bool, graph->node_count),
+                     ARENA_ARRAY(arena, const Node *, graph->node_count)};
     for (int i = 0; i < graph->outputs.count; i++)
-        mark_producer(is_needed, graph->outputs.items[i].value);
-    FOR_EACH_NODE_BACKWARDS (node, graph) {
-        if (!is_needed[node->index])
-            continue;
-        for (int slot = 0; slot < node->input_count; slot++)
-            mark_producer(is_needed, node->inputs[slot]);
-        for (int i = 0; i < node->control_inputs.count; i++)
-            is_needed[node->control_inputs.items[i]->index] = true;
-    }
-    return is_needed;
+        reach(&search, graph->outputs.items[i].value->producer);
+    do {
+        follow_edges(&search);
+        for (int i = 0; i < graph->effects.count; i++) {
+            const Effect *effect = &graph->effects.items[i];
+            if (!effect->observer || search.is_needed[effect->observer->index])
+                reach(&search, effect->node);
+        }
+    } while (search.pending_count > 0);
+    return search.is_needed;
 }
 
 static void add_named(Arena *arena, ValueVector *named, Value *const *values, int count) {
@@ -47,9 +66,11 @@ void graph_set_outputs(Graph *graph, ValueList outputs) {
 // The value's place is taken by an input of the same name. Its producer may live on for its other outputs.
 static void replace_with_input(Graph *graph, Value *value) {
     Value *input = graph_add_input(graph, value->name, &value->tensor);
+    input->alias = value->alias;
     input->record = value_is_constant(value) ? NULL : value->record;
     value_replace(value, input);
     value->name = "";
+    value->alias = NULL;
 }
 
 void graph_cut(Graph *graph, ValueList inputs) {

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-// By node index: whether an output depends on the node, through data or control edges.
+// By node index: whether an output depends on the node, through data edges, control edges or effects.
 bool *graph_find_needed(const Graph *graph, Arena *arena);
 
 // Every value that has a name: inputs, constants and the nodes' outputs. Regions are not searched.

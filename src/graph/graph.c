@@ -56,7 +56,9 @@ Value *graph_add_input_like(Graph *graph, const Value *input) {
         if (!dim_is_known(*dim))
             *dim = graph_distinct_symbol(graph, graph_symbol_name(input->graph, *dim));
     }
-    return graph_add_input(graph, input->name, &type);
+    Value *like = graph_add_input(graph, input->name, &type);
+    like->alias = input->alias ? arena_string(graph->arena, input->alias) : NULL;
+    return like;
 }
 
 void graph_add_output(Graph *graph, const char *name, Value *value) {

@@ -40,7 +40,8 @@ typedef struct Use {
 } Use;
 
 struct rabbet_value {
-    const char *name; // "" if it has none
+    const char *name;  // "" if it has none
+    const char *alias; // another that users may call it by, or NULL
     Graph *graph;
     int index; // unique in its graph, and below value_count
     Node *producer;
@@ -82,6 +83,12 @@ typedef struct GraphOutput {
     Use *use;
 } GraphOutput;
 
+// A node that matters though no output depends on it, as when it assigns a variable for the next run.
+typedef struct Effect {
+    Node *node;
+    const Node *observer; // it matters only if this one does; NULL if it always does
+} Effect;
+
 struct rabbet_graph {
     Arena *arena;
     Graph *root; // itself, unless it is a region
@@ -93,7 +100,12 @@ struct rabbet_graph {
     Node *last;
     int value_count;
     int node_count;
+    VECTOR(Effect) effects; // a core graph has none
     const void *record;
+
+    // The state of a core graph: so many of its last outputs are its last inputs in the next run. Users see
+    // neither.
+    VECTOR(Tensor) initial_state;
 
     // A root keeps these for its regions too.
     VECTOR(const char *) symbol_names;
@@ -117,6 +129,14 @@ void graph_add_output(Graph *graph, const char *name, Value *value);
 void graph_clear_outputs(Graph *graph);
 // A value that is nothing yet. Readers make one when a name is used before it is defined.
 Value *graph_add_value(Graph *graph, const char *name);
+
+static inline int graph_visible_input_count(const Graph *graph) {
+    return graph->inputs.count - graph->initial_state.count;
+}
+
+static inline int graph_visible_output_count(const Graph *graph) {
+    return graph->outputs.count - graph->initial_state.count;
+}
 
 // The symbol of that name. For NULL, a symbol unlike any other.
 Dim graph_symbol(Graph *graph, const char *name);
@@ -207,6 +227,10 @@ static inline const Shape *value_shape(const Value *value) {
 
 static inline int value_rank(const Value *value) {
     return value->tensor.shape.rank;
+}
+
+static inline bool value_answers_to(const Value *value, const char *name) {
+    return text_equal(value->name, name) || (value->alias && text_equal(value->alias, name));
 }
 
 bool value_is_output(const Value *value);

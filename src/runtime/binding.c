@@ -15,7 +15,8 @@ static Error *explain_wrong_name(void *context) {
     Arena *scratch = wrong->session->scratch;
     arena_reset(scratch);
     StringVector names = {0};
-    for (int i = 0; i < (wrong->is_input ? graph->inputs.count : graph->outputs.count); i++)
+    int count = wrong->is_input ? graph_visible_input_count(graph) : graph_visible_output_count(graph);
+    for (int i = 0; i < count; i++)
         VECTOR_PUSH(scratch, &names,
                     wrong->is_input ? graph->inputs.items[i]->name : graph->outputs.items[i].name);
     return error_invalid("the model has no %s '%s'; it has %s", wrong->is_input ? "input" : "output",
@@ -35,38 +36,68 @@ static Error *borrow(Session *session, const Tensor *expected, const rabbet_tens
     return NULL;
 }
 
-Error *session_set_input(Session *session, const char *name, const rabbet_tensor *tensor) {
+// A name comes before an alias.
+static Error *find_input(Session *session, const char *name, int *out_index) {
     const Graph *graph = program_graph(session->program);
-    for (int i = 0; i < graph->inputs.count; i++) {
-        if (!text_equal(graph->inputs.items[i]->name, name))
-            continue;
-        Datum input;
-        TRY(error_context(borrow(session, &graph->inputs.items[i]->tensor, tensor, &input), "input '%s'",
-                          name));
-        // One of the session's own outputs that comes back as an input keeps its buffer alive.
-        if (tensor->datum.device == session_host(session))
-            input = datum_share(&tensor->datum);
-        datum_release(&session->inputs[i]);
-        session->inputs[i] = input;
-        return NULL;
+    *out_index = -1;
+    for (int i = 0; i < graph_visible_input_count(graph); i++) {
+        if (value_answers_to(graph->inputs.items[i], name))
+            *out_index = i;
+        if (text_equal(graph->inputs.items[i]->name, name))
+            break;
     }
+    if (*out_index >= 0)
+        return NULL;
     return arena_protect(session->arena, explain_wrong_name, &(WrongName){session, name, true});
 }
 
-Error *session_set_output(Session *session, const char *name, const rabbet_tensor *tensor) {
+static Error *find_output(Session *session, const char *name, int *out_index) {
     const Graph *graph = program_graph(session->program);
-    for (int i = 0; i < graph->outputs.count; i++) {
-        const GraphOutput *output = &graph->outputs.items[i];
-        if (!text_equal(output->name, name))
-            continue;
-        REQUIRE(!tensor || output->value->tensor.dtype != RABBET_LIST,
-                "output '%s' is a list, so it cannot go to the caller's memory", name);
-        Datum destination = {0};
-        if (tensor)
-            TRY(error_context(borrow(session, &output->value->tensor, tensor, &destination), "output '%s'",
-                              name));
-        session->destinations[i] = destination;
-        return NULL;
+    for (*out_index = 0; *out_index < graph_visible_output_count(graph); ++*out_index) {
+        if (text_equal(graph->outputs.items[*out_index].name, name))
+            return NULL;
     }
     return arena_protect(session->arena, explain_wrong_name, &(WrongName){session, name, false});
+}
+
+Error *session_set_input(Session *session, const char *name, const rabbet_tensor *tensor) {
+    int index = 0;
+    TRY(find_input(session, name, &index));
+    const Tensor *expected = &program_graph(session->program)->inputs.items[index]->tensor;
+    Datum input;
+    TRY(error_context(borrow(session, expected, tensor, &input), "input '%s'", name));
+    // One of the session's own outputs that comes back as an input keeps its buffer alive.
+    if (tensor->datum.device == session_host(session))
+        input = datum_share(&tensor->datum);
+    datum_release(&session->inputs[index]);
+    session->inputs[index] = input;
+    return NULL;
+}
+
+Error *session_set_output(Session *session, const char *name, const rabbet_tensor *tensor) {
+    int index = 0;
+    TRY(find_output(session, name, &index));
+    const Tensor *expected = &program_graph(session->program)->outputs.items[index].value->tensor;
+    REQUIRE(!tensor || expected->dtype != RABBET_LIST,
+            "output '%s' is a list, so it cannot go to the caller's memory", name);
+    Datum destination = {0};
+    if (tensor)
+        TRY(error_context(borrow(session, expected, tensor, &destination), "output '%s'", name));
+    session->destinations[index] = destination;
+    return NULL;
+}
+
+Error *session_carry(Session *session, const char *output, const char *input) {
+    int from = 0;
+    int to = 0;
+    TRY(find_output(session, output, &from));
+    TRY(find_input(session, input, &to));
+    const Graph *graph = program_graph(session->program);
+    const Tensor *expected = &graph->inputs.items[to]->tensor;
+    Error *error = expected->dtype == RABBET_LIST
+                       ? error_unsupported("a list cannot be carried")
+                       : check_fit(expected, &graph->outputs.items[from].value->tensor);
+    TRY(error_context(error, "carrying '%s' to '%s'", output, input));
+    session->carried_from[to] = from;
+    return NULL;
 }

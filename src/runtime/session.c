@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "runtime/execute.h"
 #include "runtime/lists.h"
+#include "runtime/state.h"
 
 static void release_program(void *program) {
     program_release(program);
@@ -99,6 +100,7 @@ static Error *create(void *context) {
     session->inputs = ARENA_ARRAY(arena, Datum, graph->inputs.count);
     session->destinations = ARENA_ARRAY(arena, Datum, graph->outputs.count);
     session->outputs = ARENA_ARRAY(arena, rabbet_tensor, graph->outputs.count);
+    state_create(session);
     Error *error = attach(session);
     return can_fall_back(session, error) ? fall_back(session, error) : error;
 }
@@ -142,6 +144,7 @@ static Error *run(void *context) {
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         const Datum *given = &session->inputs[i];
+        TRY(state_begin(session, i));
         REQUIRE(given->device || tensor_is_optional(&input->tensor), "input '%s' has not been given",
                 input->name);
         if (input->tensor.dtype == RABBET_LIST)
@@ -150,11 +153,13 @@ static Error *run(void *context) {
             frame->data[input->index] = datum_share(given);
     }
     TRY(frame_run(frame));
-    for (int i = 0; i < graph->outputs.count; i++) {
+    TRY(state_check(session, frame->results));
+    for (int i = 0; i < graph_visible_output_count(graph); i++)
         TRY(error_context(deliver(session, i, &frame->results[i]), "output '%s'",
                           graph->outputs.items[i].name));
+    state_advance(session, frame->results);
+    for (int i = 0; i < graph->outputs.count; i++)
         datum_release(&frame->results[i]);
-    }
     return NULL;
 }
 

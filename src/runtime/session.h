@@ -3,7 +3,7 @@
 
 #include "runtime/memory.h"
 
-enum { PLANS_PER_STAGE = 16 };
+enum { PLANS_PER_STAGE = 16, NOT_CARRIED = -1 };
 
 typedef struct Plan Plan;
 typedef struct rabbet_session Session;
@@ -52,6 +52,7 @@ struct rabbet_session {
 
     Datum *inputs;       // with no device until they are set
     Datum *destinations; // for the outputs that go to the caller's memory; likewise
+    int *carried_from;   // for each input, the output that it follows, or NOT_CARRIED
     rabbet_tensor *outputs;
     bool has_outputs;
 
@@ -63,6 +64,7 @@ Error *session_create(Program *program, Session **out_session);
 void session_destroy(Session *session);
 Error *session_set_input(Session *session, const char *name, const rabbet_tensor *tensor);
 Error *session_set_output(Session *session, const char *name, const rabbet_tensor *tensor);
+Error *session_carry(Session *session, const char *output, const char *input);
 Error *session_run(Session *session);
 
 static inline Device *session_host(Session *session) {

@@ -64,6 +64,7 @@ SIGNATURES = {
     "options_add_output": (RabbetError, Handle, c.c_char_p),
     "options_set_shape": (RabbetError, Handle, c.c_char_p, c.c_int, Dims),
     "options_set_dim": (RabbetError, Handle, c.c_char_p, c.c_int64),
+    "options_set_signature": (RabbetError, Handle, c.c_char_p),
     "options_add_backend": (RabbetError, Handle, c.c_char_p),
     "options_set_precision": (None, Handle, c.c_int),
     "options_set_workspace_limit": (None, Handle, c.c_size_t),
@@ -88,6 +89,8 @@ SIGNATURES = {
     "session_set_output": (RabbetError, Handle, c.c_char_p, Handle),
     "session_run": (RabbetError, Handle),
     "session_output": (Handle, Handle, c.c_int),
+    "session_carry": (RabbetError, Handle, c.c_char_p, c.c_char_p),
+    "session_reset": (None, Handle),
     "session_cancel": (None, Handle),
     "session_set_profiler": (None, Handle, Profiler, Handle),
 }
@@ -175,6 +178,7 @@ class Program:
         dims=None,
         precision="fp32",
         workspace_limit=0,
+        signature=None,
     ):
         self.program = self.session = None
         self.warnings = warnings = []
@@ -188,6 +192,8 @@ class Program:
             api.options_set_workspace_limit(options, workspace_limit)
             for name in str(backend).split(","):
                 api.options_add_backend(options, name.encode())
+            if signature:
+                api.options_set_signature(options, signature.encode())
             for name in inputs:
                 api.options_add_input(options, name.encode(), 0)
             for name in outputs:
@@ -251,6 +257,12 @@ class Program:
             api.graph_output_name(self.graph, i).decode(): read_tensor(api.session_output(self.session, i))
             for i in range(api.graph_output_count(self.graph))
         }
+
+    def carry(self, output, name):
+        api.session_carry(self.session, output.encode(), name.encode())
+
+    def reset(self):
+        api.session_reset(self.session)
 
     def ops(self):
         """The ops of the optimized graph, in order."""

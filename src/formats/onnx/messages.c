@@ -233,6 +233,12 @@ static const OnnxGraph *graph_message(const Composer *composer, const Graph *gra
     }
     for (int i = 0; i < graph->constants.count; i++)
         add_constant(composer, graph->constants.items[i], proto);
+    // An input that has an initializer need not be given, so a first run can leave out the state.
+    for (int i = 0; i < graph->initial_state.count; i++) {
+        const char *name = graph->inputs.items[graph_visible_input_count(graph) + i]->name;
+        VECTOR_PUSH(arena, &proto->initializer,
+                    tensor_message(composer, name, &graph->initial_state.items[i]));
+    }
     FOR_EACH_NODE (node, graph)
         VECTOR_PUSH(arena, &proto->node, node_message(composer, node));
     for (int i = 0; i < graph->outputs.count; i++) {

@@ -1,6 +1,6 @@
 // Ops that make tensors from attributes and sizes.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 #include "graph/constant.h"
 
 static Value *build_attribute(Builder *builder, const Attribute *attribute) {

@@ -1,39 +1,12 @@
 // If and Loop.
 #include "ops/control_flow.h"
 
+#include "formats/lowering/control_flow.h"
+#include "formats/lowering/regions.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/regions.h"
 #include "graph/constant.h"
 
 // ---- If ----
-
-static Error *lower_branch(Lowering *lowering, const Graph *branch, Graph **out_region) {
-    Graph *region = *out_region = graph_create_region(lowering->builder->graph);
-    ValueList captures = region_capture(region, lowering_captures(lowering), lowering->scratch);
-    Value **results = ARENA_ARRAY(lowering->scratch, Value *, lowering->output_count);
-    TRY(lower_body(lowering->scope, branch, region, captures, lowering->output_count, results));
-    for (int port = 0; port < lowering->output_count; port++)
-        graph_add_output(region, results[port]->name, results[port]);
-    return NULL;
-}
-
-// Exporters guard code with a test of its operands' shapes, so a branch may well be invalid for the shapes
-// at hand. That is an error only if the branch is taken.
-static Error *lower_branches(Lowering *lowering, const Graph *const branches[2], Graph *out_regions[2]) {
-    Error *errors[2];
-    for (int i = 0; i < 2; i++)
-        errors[i] = lower_branch(lowering, branches[i], &out_regions[i]);
-    int failed = errors[IF_THEN] ? IF_THEN : IF_ELSE;
-    if (!errors[failed])
-        return NULL;
-    if (errors[!failed] || !error_blames_the_model(errors[failed])) {
-        error_free(errors[!failed]);
-        return errors[failed];
-    }
-    region_make_failing(out_regions[failed], out_regions[!failed], lowering->builder->sources.items[0],
-                        errors[failed]);
-    return NULL;
-}
 
 static Error *lower_if(Lowering *lowering) {
     const Graph *branches[2];
@@ -45,18 +18,7 @@ static Error *lower_if(Lowering *lowering) {
         REQUIRE(branches[i]->outputs.count == lowering->node->output_count,
                 "it has %d outputs, but a branch has %d", lowering->node->output_count,
                 branches[i]->outputs.count);
-
-    const Tensor *condition = &operands.items[0]->tensor;
-    if (condition->data && condition->dtype == RABBET_BOOL && tensor_count(condition) == 1)
-        return lower_body(lowering->scope, branches[tensor_int(condition, 0) ? IF_THEN : IF_ELSE],
-                          lowering->builder->graph, lowering_captures(lowering), lowering->output_count,
-                          lowering->outputs);
-    Graph *regions[2];
-    TRY(lower_branches(lowering, branches, regions));
-    ValueList captures = captures_passed(lowering_captures(lowering), lowering->scratch);
-    build_control_flow(lowering->builder, "If", values_joined(lowering->scratch, operands, captures),
-                       captures.count, regions, 2, lowering->output_count, lowering->outputs);
-    return NULL;
+    return lower_branching(lowering, operands.items[0], branches, lowering_captures(lowering));
 }
 
 // ---- Loop ----

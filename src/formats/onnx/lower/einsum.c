@@ -1,6 +1,6 @@
 // Einsum, as transposes, sums and matrix products, which back ends run fast. Operands are joined in order.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 // An axis is labelled by its letter's place in ASCII order, or past those, by its place in the ellipsis.
 enum { LETTER_COUNT = 52, LABEL_COUNT = LETTER_COUNT + MAX_RANK };

@@ -1,6 +1,6 @@
 // Ops that ONNX called experimental and then dropped. Files still have them, at any opset.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 // Applies a binary op to the value and a float attribute.
 static Value *apply_attribute(Lowering *lowering, const char *op_name, Value *value, const char *name,

@@ -1,7 +1,7 @@
 // The families of lowering rules. Each is a file that ends with its table, and one line here.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/onnx/lower/rule.h"
 
 #define LOWERING_FAMILIES(FAMILY)         \
     FAMILY(arithmetic_lowerings)          \

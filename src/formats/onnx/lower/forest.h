@@ -1,7 +1,7 @@
 // Gathers the trees of ai.onnx.ml, whose nodes come in any order, into the core's TreeEnsemble.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/onnx/lower/rule.h"
 #include "ops/trees.h"
 
 typedef struct Vote {

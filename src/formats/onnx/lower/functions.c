@@ -1,7 +1,7 @@
 #include "formats/onnx/lower/functions.h"
 
+#include "formats/lowering/regions.h"
 #include "formats/onnx/lower/lower.h"
-#include "formats/onnx/lower/regions.h"
 #include "formats/onnx/read.h"
 
 enum {

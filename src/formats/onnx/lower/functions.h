@@ -1,7 +1,7 @@
 // A model's own functions. Each call is lowered in place, as the function's body with the call's attributes.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/onnx/lower/rule.h"
 
 // Fills in what the functions' records say of their expansion. It belongs to reading, since the model must
 // not change afterwards.

@@ -1,8 +1,8 @@
 // Ops that rearrange, cut or sample images.
 #include <inttypes.h>
 
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 // The sizes of a batch of images, and of the square blocks that move between its depth and its space.
 typedef struct Blocking {

@@ -1,6 +1,6 @@
 // Ops that write, find or pick elements by index or by value.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 static Error *lower_scatter(Lowering *lowering) {
     return lower_as(lowering, "ScatterElements");

@@ -2,7 +2,7 @@
 // make it larger and slower, or have no way back. The passes know nothing of such a node but its types.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/onnx/lower/rule.h"
 
 typedef struct Kept {
     Op op;

@@ -1,7 +1,7 @@
 // Matrix products, convolution and pooling. Later opsets only added attributes, whose defaults are the
 // earlier behaviour.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 static Error *lower_gemm_broadcast(Lowering *lowering) {
     lowering_take(lowering, "broadcast", ATTRIBUTE_INT);

@@ -1,6 +1,6 @@
 // The two losses. Scores are [batch, classes, ...], and labels are [batch, ...].
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 static Value *build_total(Builder *builder, Value *value) {
     return build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)), value);

@@ -1,7 +1,7 @@
 // What the rules for ONNX Runtime's domain share.
 #pragma once
 
-#include "formats/onnx/lower/shaping.h"
+#include "formats/lowering/shaping.h"
 
 // Its only opset is 1. Rules begin at 0 since ONNX Runtime also runs the files that fail to import it.
 #define MICROSOFT_DOMAIN "com.microsoft"

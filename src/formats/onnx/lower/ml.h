@@ -1,7 +1,7 @@
 // What the lowerings of ai.onnx.ml share.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/onnx/lower/rule.h"
 
 // In the order in which TreeEnsemble numbers them.
 typedef enum PostTransform {

@@ -1,6 +1,6 @@
 // The normalizations, and Softmax.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 // With spatial=0 the statistics have the shape of one sample, so they broadcast as they are.
 static Error *lower_batch_norm_by_element(Lowering *lowering) {

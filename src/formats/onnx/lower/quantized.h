@@ -2,7 +2,7 @@
 // QuantizeLinear.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/onnx/lower/rule.h"
 
 // A quantized tensor. Its scale and its zero point each have one element, or one for each place along the
 // axis, or else a shape that broadcasts to the tensor's.

@@ -1,6 +1,6 @@
 // Ops that draw random numbers, and Dropout, which does so in training.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 // Float64 numbers from 0 up to 1, in the value's shape. The seed may be NULL.
 static Value *build_fractions(Builder *builder, Value *like, const Attribute *seed) {

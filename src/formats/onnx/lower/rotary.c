@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 static Value *build_every_other(Builder *builder, Value *x, int64_t start, Value *end) {
     return build(builder, "Slice", x, build_size(builder, start), end, build_size(builder, -1),

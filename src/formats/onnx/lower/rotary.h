@@ -1,7 +1,7 @@
 // Rotary position embedding as a formula, for the ops of any domain that apply it.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/onnx/lower/rule.h"
 
 // Turns pairs of elements at the front of the last axis, one pair for each element along the last axis of
 // the cosines and sines, which broadcast. A pair is adjacent if interleaved, and else half that front apart.

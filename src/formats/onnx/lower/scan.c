@@ -1,8 +1,8 @@
 // Scan, as a Loop that captures the scanned inputs and gathers a slice of each on every trip.
 #include <inttypes.h>
 
+#include "formats/lowering/regions.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/regions.h"
 
 typedef struct Scan {
     Lowering *lowering;

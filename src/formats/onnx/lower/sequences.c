@@ -3,8 +3,8 @@
 // Each rule first builds the core op, which checks its operands. Where the items are known, the result is
 // then made from plain values instead, and the op is left for dead. A sequence whose items are known is
 // always the output of a SequenceConstruct or a SequenceEmpty.
+#include "formats/lowering/regions.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/regions.h"
 #include "formats/onnx/tensors.h"
 #include "graph/constant.h"
 #include "ops/sequence.h"

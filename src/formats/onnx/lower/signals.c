@@ -2,8 +2,8 @@
 // fold to constants unless their sizes come as data.
 #include <math.h>
 
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
-#include "formats/onnx/lower/shaping.h"
 
 static Error *lower_dft_attribute(Lowering *lowering) {
     lowering_set_input(lowering, 2, build_int(lowering->builder, lowering_take_int(lowering, "axis", 1)));

@@ -1,7 +1,7 @@
 // If, Loop and optionals.
 #include "ops/control_flow.h"
 
-#include "formats/onnx/lower/regions.h"
+#include "formats/lowering/regions.h"
 #include "formats/onnx/messages.h"
 #include "formats/onnx/raise/raising.h"
 

@@ -6,7 +6,8 @@
 // default values are dropped afterwards, so a rule need not mind those that the target lacks.
 #pragma once
 
-#include "formats/onnx/lower/shaping.h"
+#include "formats/lowering/shaping.h"
+#include "formats/onnx/lower/rule.h"
 
 enum {
     OLDEST = 7, // before this, ops broadcast in another way

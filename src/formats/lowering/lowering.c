@@ -1,4 +1,4 @@
-#include "formats/onnx/lower/lowering.h"
+#include "formats/lowering/lowering.h"
 
 #include <inttypes.h>
 
@@ -22,6 +22,13 @@ Error *lower_as_is(Lowering *lowering) {
 Error *lower_axes_attribute(Lowering *lowering) {
     lowering_move_to_input(lowering, "axes", 1);
     return lower_as_is(lowering);
+}
+
+Error *lower_custom(Lowering *lowering) {
+    const CustomKernel *kernel = custom_kernels_find(&lowering->model->kernels, lowering->node);
+    ValueList inputs = {lowering->inputs.items, lowering->inputs.count};
+    build_custom(lowering->builder, kernel, lowering->node, inputs, lowering->outputs);
+    return NULL;
 }
 
 Error *lower_to(Lowering *lowering, Value *result) {
@@ -117,6 +124,10 @@ void lowering_move_float_to_input(Lowering *lowering, const char *name, int slot
     DType dtype = lowering_input(lowering, 0)->tensor.dtype;
     if (number)
         lowering_set_input(lowering, slot, build_scalar(lowering->builder, dtype, number->real));
+}
+
+Value *build_view(Builder *builder, const Value *constant) {
+    return constant_view(builder->graph, constant, *value_shape(constant));
 }
 
 Value *build_floats(Builder *builder, Floats floats) {

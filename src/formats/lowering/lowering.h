@@ -1,5 +1,5 @@
-// What a lowering rule works with. A rule gets its own copy of a node's inputs and attributes; most edit
-// these into the core's form and pass them on:
+// What a lowering rule works with, in any format. A rule gets its own copy of a node's inputs and attributes;
+// most edit these into the core's form and pass them on:
 //
 //     lowering_move_to_input(lowering, "pads", 1);
 //     return lower_as_is(lowering);
@@ -10,50 +10,49 @@
 #include "formats/format.h"
 #include "ops/builder.h"
 
+typedef struct Lowering Lowering;
+typedef struct CallScope CallScope;
+
 // What lasts while a model is lowered.
 typedef struct Memo {
     Arena *arena;
     Map loops; // what is known to change from trip to trip
+    VECTOR(struct Variable *) variables;
+    Map variables_by_name;
+    Map variables_by_tensor; // for a dialect whose tensors can be variables themselves
 } Memo;
 
+// A format's part in lowering.
+typedef struct Dialect {
+    // Finds the node's rule, and applies it.
+    Error *(*lower_node)(Lowering *lowering);
+    // Gives the variables the values that they begin with. It may be NULL.
+    Error *(*initialize)(const CallScope *scope, Graph *core);
+    bool has_complex; // complex numbers become a last axis of 2; otherwise they are refused
+} Dialect;
+
 // Where a graph is lowered: in the model's own graph, or in one call of a function.
-typedef struct CallScope {
+struct CallScope {
+    const Dialect *dialect;
     const Model *model;
     Memo *memo;
     const Node *outermost_call; // the name that users can find for all that it leads to; NULL if none
     AttributeList attributes;   // the call's, and then the function's defaults
     uint64_t identity;          // a hash of the chain of calls
-} CallScope;
+};
 
-typedef struct Lowering {
+struct Lowering {
     const Model *model;
     const Node *node; // the file's
-    int opset;        // of its domain
+    int opset;        // of its domain, in ONNX
     Builder *builder;
     Arena *scratch;
     ValueVector inputs; // core values, NULL where omitted
     VECTOR(Attribute) attributes;
     Value **outputs;  // with room for all of the node's
-    int output_count; // at least 1; nothing reads those past it
+    int output_count; // nothing reads those past it; 0 only for a node that has an effect
     const CallScope *scope;
-} Lowering;
-
-// The opsets after the core's only add to it.
-enum { NEWEST = 28 };
-
-// An op's first form may be listed from opset 1, since tools write some ops into older opsets than theirs.
-typedef struct LoweringRule {
-    const char *op_name;
-    int first_opset;
-    int last_opset;
-    Error *(*lower)(Lowering *lowering);
-} LoweringRule;
-
-typedef struct LoweringFamily {
-    const char *domain;
-    const LoweringRule *rules;
-    int count;
-} LoweringFamily;
+};
 
 // ---- Finishing ----
 
@@ -63,6 +62,8 @@ Error *lower_as(Lowering *lowering, const char *op_name);
 Error *lower_as_is(Lowering *lowering);
 // For the many ops whose attribute `axes` later became their second input.
 Error *lower_axes_attribute(Lowering *lowering);
+// The rule for a node whose kernel the user has given.
+Error *lower_custom(Lowering *lowering);
 // Sets the first output.
 Error *lower_to(Lowering *lowering, Value *result);
 // Sets as many outputs as are read.
@@ -70,6 +71,8 @@ void lowering_set_outputs(Lowering *lowering, ValueList results);
 // Builds a core op from other inputs, and the attributes as they now stand.
 Value *lowering_build(Lowering *lowering, const char *op_name, ValueList inputs);
 
+// A format's whole `lower`.
+Error *lower_model(const Dialect *dialect, const Model *model, Graph *core);
 // Appends the work of one of the model's graphs to a core graph, whose `inputs` stand for that graph's own.
 // So it can fill a region, or inline a body. It gives the first so many outputs, and does only their work.
 Error *lower_body(const CallScope *scope, const Graph *graph, Graph *core, ValueList inputs, int output_count,
@@ -104,6 +107,8 @@ void lowering_move_float_to_input(Lowering *lowering, const char *name, int slot
 
 // ---- Formulas ----
 
+// The value of a constant of the model's, in the builder's graph.
+Value *build_view(Builder *builder, const Value *constant);
 // A float32 list.
 Value *build_floats(Builder *builder, Floats floats);
 // The size of one axis, as an int64 list of one.

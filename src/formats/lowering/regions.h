@@ -1,7 +1,7 @@
 // Builds the regions of If and Loop, for the lowerings of the ops that have bodies.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/lowering/lowering.h"
 
 // Takes the attribute that holds one of the node's graphs.
 Error *lowering_take_graph(Lowering *lowering, const char *name, const Graph **out_graph);

@@ -1,4 +1,4 @@
-#include "formats/onnx/lower/regions.h"
+#include "formats/lowering/regions.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 // build_dim gives, so that a formula serves open dimensions too and folds away for static ones.
 #pragma once
 
-#include "formats/onnx/lower/lowering.h"
+#include "formats/lowering/lowering.h"
 
 static inline Value *build_size(Builder *builder, int64_t size) {
     return build_ints(builder, INTS(size));
