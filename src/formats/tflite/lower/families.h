@@ -1,0 +1,14 @@
+// The families of lowering rules. Each is a file that ends with its table, and one line here.
+#pragma once
+
+#include "formats/tflite/lower/rule.h"
+
+#define TFLITE_FAMILIES(FAMILY)           \
+    FAMILY(tflite_control_flow_lowerings) \
+    FAMILY(tflite_quantized_lowerings)    \
+    FAMILY(tflite_variable_lowerings)     \
+    /* The list is in alphabetical order. */
+
+#define DECLARE_TFLITE_FAMILY(name) extern const TfliteFamily name;
+TFLITE_FAMILIES(DECLARE_TFLITE_FAMILY)
+#undef DECLARE_TFLITE_FAMILY

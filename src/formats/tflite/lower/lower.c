@@ -1,0 +1,113 @@
+#include "formats/tflite/lower/lower.h"
+
+#include <inttypes.h>
+
+#include "formats/tflite/lower/families.h"
+
+#define ADDRESS_OF(name) &(name),
+static const TfliteFamily *const families[] = {TFLITE_FAMILIES(ADDRESS_OF)};
+
+static const TfliteRule *find_rule(const Model *model, const Node *node) {
+    static const TfliteRule custom_rule = {.lower = lower_custom, .operands = AS_STORED};
+    if (custom_kernels_find(&model->kernels, node))
+        return &custom_rule;
+    for (int family = 0; family < COUNT_OF(families); family++) {
+        if (!text_equal(families[family]->domain, node->domain))
+            continue;
+        for (int i = 0; i < families[family]->count; i++) {
+            if (node_is(node, families[family]->rules[i].op_name))
+                return &families[family]->rules[i];
+        }
+    }
+    return NULL;
+}
+
+bool tflite_supports(const Model *model, const Node *node) {
+    return find_rule(model, node) != NULL;
+}
+
+const char *tflite_core_op(const Lowering *lowering) {
+    return find_rule(lowering->model, lowering->node)->core_op;
+}
+
+static const Value *declared_output(const Lowering *lowering, int port) {
+    return port < lowering->node->output_count ? lowering->node->outputs[port] : NULL;
+}
+
+DType tflite_output_dtype(const Lowering *lowering, int port) {
+    const Value *output = declared_output(lowering, port);
+    return output ? output->tensor.dtype : RABBET_UNDEFINED;
+}
+
+Value *tflite_activate(Builder *builder, Value *value, int64_t activation) {
+    DType dtype = value->tensor.dtype;
+    switch (activation) {
+    case FUSED_NONE:
+        return value;
+    case FUSED_RELU:
+        return dtype_is_float(dtype) ? build(builder, "Relu", value)
+                                     : build_with_number(builder, "Max", value, 0);
+    case FUSED_RELU_N1_TO_1:
+        return build(builder, "Clip", value, build_scalar(builder, dtype, -1),
+                     build_scalar(builder, dtype, 1));
+    case FUSED_RELU6:
+        return build(builder, "Clip", value, build_scalar(builder, dtype, 0),
+                     build_scalar(builder, dtype, 6));
+    case FUSED_TANH:
+        return build(builder, "Tanh", value);
+    case FUSED_SIGN_BIT:
+        return build_cast(builder, build_with_number(builder, "Less", value, 0), dtype);
+    default:
+        return builder_fail(builder, error_invalid("there is no fused activation %" PRId64, activation));
+    }
+}
+
+static void dequantize_copied_inputs(Lowering *lowering) {
+    const Value *output = declared_output(lowering, 0);
+    for (int slot = 0; slot < lowering->inputs.count && tflite_is_quantized(output); slot++) {
+        const Value *input = lowering->node->inputs[slot];
+        if (!input || input->tensor.dtype != output->tensor.dtype)
+            continue;
+        // The op may move the axis that the scales lie along.
+        bool has_own = tflite_is_quantized(input) && (tflite_quantization(input)->scales.count > 1 ||
+                                                      tflite_quantization(output)->scales.count > 1);
+        lowering->inputs.items[slot] = tflite_dequantize(lowering->builder, lowering->inputs.items[slot],
+                                                         tflite_quantization(has_own ? input : output));
+    }
+}
+
+static void finish_results(Lowering *lowering, Operands operands) {
+    int64_t activation = lowering_take_int(lowering, "fused_activation_function", FUSED_NONE);
+    for (int port = 0; port < lowering->output_count; port++) {
+        Value **result = &lowering->outputs[port];
+        const Value *output = declared_output(lowering, port);
+        const Value *like = operands == ON_COPIES && output ? declared_output(lowering, 0) : output;
+        if (*result)
+            *result = tflite_activate(lowering->builder, *result, activation);
+        if (*result && tflite_is_quantized(like) && dtype_is_float((*result)->tensor.dtype))
+            *result = tflite_quantize(lowering->builder, *result, like);
+    }
+}
+
+static Error *lower_node(Lowering *lowering) {
+    const TfliteRule *rule = find_rule(lowering->model, lowering->node);
+    if (!rule)
+        return error_unsupported("this op is not supported");
+    for (int slot = 0; slot < lowering->inputs.count && rule->operands == ON_REALS; slot++)
+        lowering->inputs.items[slot] = tflite_real_input(lowering, slot);
+    if (rule->operands == ON_COPIES)
+        dequantize_copied_inputs(lowering);
+    if (rule->lower)
+        TRY(rule->lower(lowering));
+    else
+        lowering->outputs[0] = build_value(lowering->builder, rule->core_op, NO_ATTRIBUTES,
+                                           (ValueList){lowering->inputs.items, lowering->inputs.count});
+    if (rule->operands != AS_STORED)
+        finish_results(lowering, rule->operands);
+    return NULL;
+}
+
+Error *tflite_lower(const Model *model, Graph *core) {
+    static const Dialect dialect = {lower_node, tflite_initialize, .has_complex = true};
+    return lower_model(&dialect, model, core);
+}

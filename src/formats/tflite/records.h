@@ -1,0 +1,52 @@
+// How a TFLite or Circle file looks as a graph.
+//
+// - A builtin op goes by its name in the schema, such as CONV_2D, in the domain "". A custom op goes by its
+//   code, in the domain "custom". Nodes have no names of their own.
+// - Options are attributes under the schema's names, with defaults filled in and enums as numbers. A node
+//   without a table of options has none. Custom options that are a FlexBuffers map are attributes too.
+// - An option that indexes a subgraph is a region attribute. Regions capture nothing, and may be shared.
+// - A tensor is a value with a unique name. Sparse weights are dense. A variable tensor is a constant that
+//   holds its initial value. A resource has no type, and a variant is a list.
+#pragma once
+
+#include "graph/graph.h"
+
+#define CUSTOM_DOMAIN "custom"
+
+enum { TFLITE_SAME, TFLITE_VALID };
+enum { FUSED_NONE, FUSED_RELU, FUSED_RELU_N1_TO_1, FUSED_RELU6, FUSED_TANH, FUSED_SIGN_BIT };
+
+// The scales and zero points are as many: one, or one for each place along the axis, or with a block size,
+// one for each block of that axis in each row.
+typedef struct Quantization {
+    Floats scales; // none if the tensor is not quantized
+    Ints zero_points;
+    int axis;
+    int block_size;
+} Quantization;
+
+// The record of a value.
+typedef struct TfliteTensorRecord {
+    Quantization quantization;
+    bool is_variable;
+    const struct TfliteTensor *table; // as it was read, or NULL
+} TfliteTensorRecord;
+
+// The record of a node.
+typedef struct TfliteNodeRecord {
+    Bytes custom_options;
+    // Tensors that are in no graph, and only tell how the op quantizes within.
+    const Value *const *intermediates;
+    int intermediate_count;
+    const struct TfliteOperator *table; // as it was read, or NULL
+} TfliteNodeRecord;
+
+// NULL if the value is NULL or is not quantized.
+static inline const Quantization *tflite_quantization(const Value *value) {
+    const TfliteTensorRecord *record = value ? value->record : NULL;
+    return record && record->quantization.scales.count > 0 ? &record->quantization : NULL;
+}
+
+static inline bool tflite_is_variable(const Value *value) {
+    return value && value->record && ((const TfliteTensorRecord *)value->record)->is_variable;
+}
