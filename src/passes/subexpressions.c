@@ -19,7 +19,8 @@ void merge_constants(Graph *graph, size_t max_bytes, Arena *scratch) {
     for (int i = 0; i < graph->constants.count; i++) {
         Value *constant = graph->constants.items[i];
         const Tensor *tensor = &constant->tensor;
-        if (!constant->uses || !dtype_in(tensor->dtype, DTYPES_ALL) || tensor_bytes(tensor) > max_bytes)
+        if (!constant->uses || constant->record || !dtype_in(tensor->dtype, DTYPES_ALL) ||
+            tensor_bytes(tensor) > max_bytes)
             continue;
         Value *first = first_with_hash(scratch, &seen, hash_tensor(0, tensor), constant);
         if (tensor_equal(&first->tensor, tensor))

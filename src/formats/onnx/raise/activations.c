@@ -1,48 +1,8 @@
-// Elementwise ops. The expansions are those that exporters write, which runtimes know and fuse.
-#include <math.h>
-
+// Elementwise ops.
 #include "formats/onnx/raise/raising.h"
 
-#define GELU_CUBIC 0.044715
-
-Error *expand_gelu(Raising *raising) {
-    Builder *builder = raising->builder;
-    Value *x = raising->node->inputs[0];
-    Value *gate = NULL;
-    if (text_equal(node_string(raising->node, "approximate"), "tanh")) {
-        Value *cubic = build_with_number(builder, "Mul", build_with_number(builder, "Pow", x, 3), GELU_CUBIC);
-        gate = build(builder, "Tanh",
-                     build_with_number(builder, "Mul", build(builder, "Add", x, cubic), sqrt(M_2_PI)));
-    } else {
-        gate = build(builder, "Erf", build_with_number(builder, "Div", x, M_SQRT2));
-    }
-    Value *doubled = build(builder, "Mul", x, build_with_number(builder, "Add", gate, 1));
-    return raise_to(raising, build_with_number(builder, "Mul", doubled, 0.5));
-}
-
-Error *expand_hard_swish(Raising *raising) {
-    Value *x = raising->node->inputs[0];
-    Value *gate =
-        build_with(raising->builder, "HardSigmoid", ATTRIBUTES(float_attribute("alpha", 1.0F / 6)), x);
-    return raise_to(raising, build(raising->builder, "Mul", x, gate));
-}
-
-Error *expand_mish(Raising *raising) {
-    Builder *builder = raising->builder;
-    Value *x = raising->node->inputs[0];
-    return raise_to(raising, build(builder, "Mul", x, build(builder, "Tanh", build(builder, "Softplus", x))));
-}
-
-Error *expand_swish(Raising *raising) {
-    Builder *builder = raising->builder;
-    Value *x = raising->node->inputs[0];
-    float alpha = node_float(raising->node, "alpha");
-    Value *gate = build(builder, "Sigmoid", alpha == 1 ? x : build_with_number(builder, "Mul", x, alpha));
-    return raise_to(raising, build(builder, "Mul", x, gate));
-}
-
 // The opposite comparison will not do for floats, since NaN fails both.
-Error *expand_or_equal(Raising *raising) {
+Error *raise_or_equal(Raising *raising) {
     Builder *builder = raising->builder;
     Value *left = raising->node->inputs[node_is(raising->node, "GreaterOrEqual")];
     Value *right = raising->node->inputs[node_is(raising->node, "LessOrEqual")];

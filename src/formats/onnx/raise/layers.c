@@ -4,96 +4,6 @@
 
 // ---- Normalizations ----
 
-static bool is_all(const Value *value, double number) {
-    for (int64_t i = 0; value_is_constant(value) && i < tensor_count(&value->tensor); i++) {
-        if (tensor_float(&value->tensor, i) != number)
-            return false;
-    }
-    return value_is_constant(value);
-}
-
-// Recognizing a normalization may have given it a scale or a bias that does nothing.
-static Value *build_affine(Builder *builder, Value *x, Value *scale, Value *bias) {
-    if (!is_all(scale, 1))
-        x = build(builder, "Mul", x, scale);
-    return bias && !is_all(bias, 0) ? build(builder, "Add", x, bias) : x;
-}
-
-// The input in the type of the statistics, and the axes over which they are taken.
-static Error *begin_layer_norm(Raising *raising, Value **out_x, Value **out_axes) {
-    const Node *node = raising->node;
-    Value *x = node->inputs[0];
-    int64_t first = node_int(node, "axis");
-    if (first < -MAX_RANK || (first >= 0 && value_rank(x) == RANK_UNKNOWN))
-        return raising_refuse(raising, node_is(node, "LayerNormalization") ? 17 : 23, "of unknown rank");
-    first -= first >= 0 ? value_rank(x) : 0;
-    int64_t axes[MAX_RANK];
-    for (int i = 0; i < -first; i++)
-        axes[i] = first + i;
-    *out_axes = build_ints(raising->builder, (Ints){axes, (int)-first});
-    *out_x = x->tensor.dtype == RABBET_FLOAT64 ? x : build_cast(raising->builder, x, RABBET_FLOAT32);
-    return NULL;
-}
-
-static Value *build_deviation(Raising *raising, Value *x, Value *axes) {
-    Builder *builder = raising->builder;
-    Value *squares = build(builder, "Pow", x, build_scalar(builder, x->tensor.dtype, 2));
-    Value *epsilon = build_scalar(builder, x->tensor.dtype, node_float(raising->node, "epsilon"));
-    return build(builder, "Sqrt",
-                 build(builder, "Add", build(builder, "ReduceMean", squares, axes), epsilon));
-}
-
-static Value *finish_layer_norm(Raising *raising, Value *x, Value *deviation) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
-    DType dtype = node->outputs[0]->tensor.dtype;
-    Value *normal = build_cast(builder, build(builder, "Div", x, deviation), dtype);
-    return build_affine(builder, normal, build_cast(builder, node->inputs[1], dtype), node_input(node, 2));
-}
-
-Error *expand_layer_norm(Raising *raising) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
-    Value *x = NULL;
-    Value *axes = NULL;
-    TRY(begin_layer_norm(raising, &x, &axes));
-    Value *mean = build(builder, "ReduceMean", x, axes);
-    Value *centered = build(builder, "Sub", x, mean);
-    Value *deviation = build_deviation(raising, centered, axes);
-    Value *results[] = {finish_layer_norm(raising, centered, deviation), mean,
-                        build(builder, "Reciprocal", deviation)};
-    for (int port = 1; port < MIN(node->output_count, COUNT_OF(results)); port++)
-        results[port] = build_cast(builder, results[port], node->outputs[port]->tensor.dtype);
-    return raise_to_all(raising, results);
-}
-
-Error *expand_rms_norm(Raising *raising) {
-    Value *x = NULL;
-    Value *axes = NULL;
-    TRY(begin_layer_norm(raising, &x, &axes));
-    return raise_to(raising, finish_layer_norm(raising, x, build_deviation(raising, x, axes)));
-}
-
-// Each group is normalized as if it were one channel.
-Error *expand_group_norm(Raising *raising) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
-    Value *x = node->inputs[0];
-    if (value_rank(x) == RANK_UNKNOWN)
-        return raising_refuse(raising, 21, "of unknown rank");
-    int64_t count = node_int(node, "num_groups");
-    Value *groups = build(builder, "Reshape", x, build_ints(builder, INTS(0, count, -1)));
-    Value *ones =
-        build(builder, "Expand", build_scalar(builder, x->tensor.dtype, 1), build_size(builder, count));
-    Value *zeros = build(builder, "Sub", ones, ones);
-    Attribute epsilon = float_attribute("epsilon", node_float(node, "epsilon"));
-    Value *normal = build_with(builder, "InstanceNormalization", ATTRIBUTES(epsilon), groups, ones, zeros);
-    normal = build(builder, "Reshape", normal, build(builder, "Shape", x));
-    Value *scale = build_aligned(builder, node->inputs[1], x, 1);
-    return raise_to(raising,
-                    build_affine(builder, normal, scale, build_aligned(builder, node->inputs[2], x, 1)));
-}
-
 Error *raise_uniform_batch_norm(Raising *raising) {
     Node *node = raising->node;
     for (int slot = 1; slot < node->input_count; slot++)
@@ -196,4 +106,18 @@ Error *raise_unshifted_roi_align(Raising *raising) {
         return raising_refuse(raising, 16, "with coordinate_transformation_mode=half_pixel");
     raising_drop(raising, "coordinate_transformation_mode");
     return NULL;
+}
+
+// Opset 24 added the counts of keys, and masks that stop short.
+Error *raise_attention_without_counts(Raising *raising) {
+    enum { KEY = 1, MASK = 3, PAST_KEY, KEY_COUNTS = 6, TOKEN = 2 };
+    const Node *node = raising->node;
+    const Value *mask = node_input(node, MASK);
+    const Value *past = node_input(node, PAST_KEY);
+    Dim keys = dim_add(shape_dim(value_shape(node->inputs[KEY]), -2),
+                       past ? shape_dim(value_shape(past), TOKEN) : 0);
+    Dim length = mask ? shape_dim(value_shape(mask), -1) : 1;
+    return node_input(node, KEY_COUNTS) || (length != 1 && dim_differs(length, keys))
+               ? raise_expanded(raising)
+               : NULL;
 }

@@ -174,18 +174,3 @@ Error *raise_resize(Raising *raising) {
     }
     return NULL;
 }
-
-Error *expand_trilu(Raising *raising) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
-    Value *x = node->inputs[0];
-    Value *rows = build_unsqueezed(builder, build_counting(builder, build_dim(builder, x, -2)), 1);
-    Value *columns = build_counting(builder, build_dim(builder, x, -1));
-    Value *above = build(builder, "Sub", columns, rows);
-    Value *diagonal = node_input(node, 1) ? node->inputs[1] : build_int(builder, 0);
-    Value *is_outside = build(builder, node_int(node, "upper") ? "Less" : "Greater", above, diagonal);
-    if (x->tensor.dtype == RABBET_BOOL)
-        return raise_to(raising, build(builder, "And", x, build(builder, "Not", is_outside)));
-    return raise_to(raising,
-                    build(builder, "Where", is_outside, build_scalar(builder, x->tensor.dtype, 0), x));
-}

@@ -1,22 +1,20 @@
 #include "formats/onnx/raise/raise.h"
 
-#include "base/text.h"
 #include "formats/onnx/lower/kept.h"
 #include "formats/onnx/messages.h"
 #include "formats/onnx/onnx.h"
-#include "formats/onnx/raise/names.h"
 #include "formats/onnx/raise/raising.h"
 #include "formats/onnx/read.h"
+#include "formats/raising/names.h"
+#include "formats/raising/walk.h"
 #include "graph/constant.h"
 #include "passes/pass.h"
-#include "passes/rewrite.h"
 
 enum {
     // Larger constants go to the root, so that regions can share them. Shape inference wants the others near.
     MAX_LOCAL_CONSTANT_BYTES = 1 << 10,
     FIRST_WHOLE_OPSET = 13, // older ones have rules only for their usual ops
     USUAL_OPSET = 17,
-    REFUSALS_IN_A_MESSAGE = 100,
 };
 
 typedef struct Raiser {
@@ -24,9 +22,7 @@ typedef struct Raiser {
     Target *target;
     OnnxModelRecord *record;
     OnnxModel *proto;
-    StringVector refusals;
-    Map is_refused;
-    int needed_opset;
+    RaisingWalk walk;
 } Raiser;
 
 // ---- Nodes. One that has been raised is no core node, and has no `op`. ----
@@ -49,60 +45,18 @@ static void raise_kept(Raiser *raiser, Node *node, const Kept *kept) {
         VECTOR_PUSH(node->graph->arena, &node->attributes, kept->attributes.items[i]);
 }
 
-static Error *apply_rule(Raising *raising) {
+static Error *apply_rule(Raising *raising, void *context) {
+    const Kept *kept = kept_of(raising->node);
+    if (kept) {
+        raise_kept(context, raising->node, kept);
+        return NULL;
+    }
     const RaisingRule *rule = NULL;
     TRY(raising_find_rule(raising, &rule));
     TRY(raising_fit_types(raising));
-    if (!raising->node->is_removed && rule->raise)
-        TRY(rule->raise(raising));
+    if (!raising->node->is_removed && (rule->raise || rule->expand))
+        TRY(rule->raise ? rule->raise(raising) : raise_expanded(raising));
     return raising->node->is_removed ? NULL : raising_fit_attributes(raising);
-}
-
-// Consumes the error.
-static void note_refusal(Raiser *raiser, int needed_opset, Error *error) {
-    const char *refusal = needed_opset == NEVER ? arena_string(raiser->scratch, error->message)
-                                                : arena_format(raiser->scratch, "%s (from opset %d)",
-                                                               error->message, needed_opset);
-    error_free(error);
-    raiser->needed_opset = MAX(raiser->needed_opset, needed_opset);
-    if (!map_get(&raiser->is_refused, refusal))
-        VECTOR_PUSH(raiser->scratch, &raiser->refusals, refusal);
-    map_put(raiser->scratch, &raiser->is_refused, refusal, raiser);
-}
-
-static Error *raise_node(Raiser *raiser, Node *node) {
-    const Kept *kept = kept_of(node);
-    if (kept) {
-        raise_kept(raiser, node, kept);
-        return NULL;
-    }
-    Builder builder = builder_before(node);
-    Raising raising = {node, raiser->target->opset, &builder, raiser->scratch};
-    Error *error = apply_rule(&raising);
-    if (raising.needed_opset > 0)
-        note_refusal(raiser, raising.needed_opset, error);
-    else if (error)
-        builder_fail(&builder, error);
-    return node_error(node, builder_take_error(&builder));
-}
-
-// A rule builds in front of its node, so the walk steps back to raise what it has built.
-static Error *raise_nodes(Raiser *raiser, Graph *graph) {
-    for (Node *node = graph->first; node;) {
-        Node *previous = node->previous;
-        if (node->is_removed || !node->op) {
-            node = node->next;
-            continue;
-        }
-        // An expansion may have built more than its node's readers need.
-        if (node_is_read(node))
-            TRY(raise_node(raiser, node));
-        else
-            node_remove(node);
-        node->op = NULL;
-        node = previous ? previous->next : graph->first;
-    }
-    return NULL;
 }
 
 // ---- Graphs ----
@@ -124,9 +78,9 @@ static void forget_symbols(Value *value) {
 }
 
 static Error *raise_graph(Raiser *raiser, Graph *graph, int capture_count) {
-    TRY(raise_nodes(raiser, graph));
+    TRY(raise_nodes(&raiser->walk, graph));
     outputs_separate(graph, capture_count);
-    TRY(raise_nodes(raiser, graph));
+    TRY(raise_nodes(&raiser->walk, graph));
     remove_dead_code(graph, NULL);
     FOR_EACH_NODE (node, graph) {
         for (int i = 0; i < node->regions.count; i++) {
@@ -143,28 +97,10 @@ static Error *raise_graph(Raiser *raiser, Graph *graph, int capture_count) {
     return NULL;
 }
 
-// Gives an input or an output the type that the source declares, as far as it does.
-static void declare_as(Value *value, const Value *declared, bool has_record) {
-    value->record = has_record && !value_is_constant(declared) ? declared->record : NULL;
-    if (declared->tensor.dtype == RABBET_UNDEFINED ||
-        (declared->tensor.dtype != RABBET_LIST && value_rank(declared) == RANK_UNKNOWN))
-        return;
-    value->tensor = tensor_like(&declared->tensor, *value_shape(declared));
-    for (int axis = 0; axis < value_rank(value); axis++) {
-        Dim *dim = &value->tensor.shape.dims[axis];
-        if (dim_is_symbol(*dim))
-            *dim = graph_symbol(value->graph, graph_symbol_name(declared->graph, *dim));
-    }
-}
-
 static void declare_ends(const Model *source, Graph *core) {
-    const Graph *graph = source->graph;
     bool is_onnx = source->format == &onnx_format;
-    core->record = is_onnx ? graph->record : NULL;
-    for (int i = 0; i < graph->inputs.count; i++)
-        declare_as(core->inputs.items[i], graph->inputs.items[i], is_onnx);
-    for (int i = 0; i < graph->outputs.count; i++)
-        declare_as(core->outputs.items[i].value, graph->outputs.items[i].value, is_onnx);
+    core->record = is_onnx ? source->graph->record : NULL;
+    ends_declare(core, source->graph, is_onnx);
 }
 
 // ---- The model ----
@@ -201,12 +137,14 @@ Error *onnx_raise(const Model *source, Graph *core, Target *target, Model *out_m
         target->better_opset = FIRST_WHOLE_OPSET;
         return error_unsupported("Rabbet does not write opset %d", target->opset);
     }
+    raiser.walk = (RaisingWalk){raiser.scratch, target->opset, apply_rule, &raiser};
     begin_record(&raiser, source, core->arena);
     TRY(raise_graph(&raiser, core, 0));
-    target->better_opset = raiser.needed_opset == NEVER ? 0 : MAX(raiser.needed_opset, FIRST_WHOLE_OPSET);
-    if (raiser.refusals.count > 0)
+    target->better_opset =
+        raiser.walk.needed_opset == NEVER ? 0 : MAX(raiser.walk.needed_opset, FIRST_WHOLE_OPSET);
+    if (raiser.walk.refusals.count > 0)
         return error_unsupported("ONNX at opset %d cannot express %s", target->opset,
-                                 text_join(raiser.scratch, &raiser.refusals, "", REFUSALS_IN_A_MESSAGE));
+                                 refusals_text(&raiser.walk));
     graph_sweep(core);
     constants_collect(core);
     declare_ends(source, core);

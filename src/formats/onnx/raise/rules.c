@@ -16,8 +16,8 @@ static const RaisingRule rules[] = {
     {"Sin", OLDEST}, {"Cos", OLDEST}, {"Tan", OLDEST}, {"Asin", OLDEST}, {"Acos", OLDEST}, {"Atan", OLDEST},
     {"Sinh", 9}, {"Cosh", 9}, {"Tanh", OLDEST}, {"Asinh", 9}, {"Acosh", 9}, {"Atanh", 9},
     {"Cast", OLDEST, raise_cast},
-    {"GreaterOrEqual", OLDEST, expand_or_equal}, {"GreaterOrEqual", 12},
-    {"LessOrEqual", OLDEST, expand_or_equal}, {"LessOrEqual", 12},
+    {"GreaterOrEqual", OLDEST, raise_or_equal}, {"GreaterOrEqual", 12},
+    {"LessOrEqual", OLDEST, raise_or_equal}, {"LessOrEqual", 12},
     {"Mod", 10, raise_integer_mod}, {"Mod", 28},
     {"Pow", OLDEST, raise_uniform_pow}, {"Pow", 12},
 
@@ -26,10 +26,10 @@ static const RaisingRule rules[] = {
     {"Selu", OLDEST}, {"Sigmoid", OLDEST}, {"Softplus", OLDEST}, {"Softsign", OLDEST}, {"Shrink", 9},
     {"ThresholdedRelu", 10}, {"Celu", 12},
     {"Clip", OLDEST, raise_clip_attributes}, {"Clip", 11},
-    {"Gelu", OLDEST, expand_gelu}, {"Gelu", 20},
-    {"HardSwish", OLDEST, expand_hard_swish}, {"HardSwish", 14},
-    {"Mish", OLDEST, expand_mish}, {"Mish", 18},
-    {"Swish", OLDEST, expand_swish}, {"Swish", 24},
+    {"Gelu", OLDEST, .expand = expand_gelu}, {"Gelu", 20},
+    {"HardSwish", OLDEST, .expand = expand_hard_swish}, {"HardSwish", 14},
+    {"Mish", OLDEST, .expand = expand_mish}, {"Mish", 18},
+    {"Swish", OLDEST, .expand = expand_swish}, {"Swish", 24},
     {"Softmax", OLDEST, raise_last_axis_only}, {"Softmax", 13},
     {"LogSoftmax", OLDEST, raise_last_axis_only}, {"LogSoftmax", 13},
     {"Hardmax", OLDEST, raise_last_axis_only}, {"Hardmax", 13},
@@ -43,10 +43,12 @@ static const RaisingRule rules[] = {
     {"LpPool", OLDEST, raise_undilated}, {"LpPool", 18},
     {"MaxPool", OLDEST, raise_undilated}, {"MaxPool", 10},
     {"BatchNormalization", OLDEST, raise_uniform_batch_norm}, {"BatchNormalization", 15},
-    {"GroupNormalization", OLDEST, expand_group_norm}, {"GroupNormalization", 21},
-    {"LayerNormalization", OLDEST, expand_layer_norm}, {"LayerNormalization", 17},
-    {"RMSNormalization", OLDEST, expand_rms_norm}, {"RMSNormalization", 23},
-    {"Attention", 11, expand_attention}, {"Attention", 23, raise_attention_without_counts}, {"Attention", 24},
+    {"GroupNormalization", OLDEST, .expand = expand_group_norm}, {"GroupNormalization", 21},
+    {"LayerNormalization", OLDEST, .expand = expand_layer_norm}, {"LayerNormalization", 17},
+    {"RMSNormalization", OLDEST, .expand = expand_rms_norm}, {"RMSNormalization", 23},
+    {"Attention", 11, .expand = expand_attention},
+    {"Attention", 23, raise_attention_without_counts, expand_attention},
+    {"Attention", 24},
     {"GRU", OLDEST, raise_time_major}, {"LSTM", OLDEST, raise_time_major}, {"RNN", OLDEST, raise_time_major},
     {"DequantizeLinear", 10, raise_dequantize}, {"QuantizeLinear", 10, raise_quantize},
     {"MaxRoiPool", OLDEST}, {"TfIdfVectorizer", 9}, {"Det", 11}, {"STFT", 17}, {"Col2Im", 18},
@@ -78,7 +80,7 @@ static const RaisingRule rules[] = {
     {"Split", OLDEST, raise_split}, {"Split", 18},
     {"Squeeze", OLDEST, raise_axes_attribute}, {"Squeeze", 13},
     {"Unsqueeze", OLDEST, raise_axes_attribute}, {"Unsqueeze", 13},
-    {"Trilu", 11, expand_trilu}, {"Trilu", 14},
+    {"Trilu", 11, .expand = expand_trilu}, {"Trilu", 14},
 
     // Control flow and lists
     {"If", 11, raise_if}, {"Loop", 11, raise_loop},
@@ -99,4 +101,15 @@ Error *raising_find_rule(Raising *raising, const RaisingRule **out_rule) {
             *out_rule = &rules[i];
     }
     return *out_rule ? NULL : raising_refuse(raising, needed_opset, "");
+}
+
+// The op's last rule is that of the opset which has it whole.
+Error *raise_expanded(Raising *raising) {
+    const RaisingRule *rule = NULL;
+    TRY(raising_find_rule(raising, &rule));
+    if (raising_expand(raising, rule->expand))
+        return NULL;
+    while (rule + 1 < rules + COUNT_OF(rules) && node_is(raising->node, rule[1].op_name))
+        rule++;
+    return raising_refuse(raising, rule->first_opset, "of unknown rank");
 }

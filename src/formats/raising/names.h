@@ -1,4 +1,4 @@
-// Names for a raised graph. ONNX joins nodes by the names of values, which are unique across all regions.
+// Names for a raised graph. Those of values are unique across all regions, since ONNX joins nodes by them.
 #pragma once
 
 #include "graph/graph.h"

@@ -1,4 +1,4 @@
-#include "formats/onnx/raise/names.h"
+#include "formats/raising/names.h"
 
 #include "ops/builder.h"
 

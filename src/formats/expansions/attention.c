@@ -1,16 +1,14 @@
 // Attention, spelled out. Operands have the axes batch, head, token and feature.
 #include <math.h>
 
-#include "formats/onnx/raise/raising.h"
+#include "formats/expansions/expansions.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
 enum { HEAD = 1, TOKEN, FEATURE };
 // The values of qk_matmul_output_mode.
 enum { AFTER_PRODUCT, AFTER_MASK, AFTER_SOFTCAP, AFTER_SOFTMAX, STAGE_COUNT };
 
-static Value *build_heads(Raising *raising, int slot) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
+static Value *build_heads(Builder *builder, const Node *node, int slot) {
     Value *x = node->inputs[slot];
     if (value_rank(x) == 3) {
         int64_t heads = node_int(node, slot == QUERY ? "q_num_heads" : "kv_num_heads");
@@ -33,10 +31,9 @@ static Value *build_shared(Builder *builder, Value *x, Value *query) {
     return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", HEAD)), x, indices);
 }
 
-static Value *build_scores(Raising *raising, Value *query, Value *key) {
-    Builder *builder = raising->builder;
-    Value *scale = build_scalar(builder, RABBET_FLOAT32, node_float(raising->node, "scale"));
-    if (!raising_has(raising, "scale")) {
+static Value *build_scores(Builder *builder, const Node *node, Value *query, Value *key) {
+    Value *scale = build_scalar(builder, RABBET_FLOAT32, node_float(node, "scale"));
+    if (!attribute_find(node_attributes(node), "scale")) {
         Value *width = build_cast(builder, build_dim(builder, query, FEATURE), RABBET_FLOAT32);
         scale = build(builder, "Reciprocal", build(builder, "Sqrt", width));
     }
@@ -68,9 +65,7 @@ static Value *build_both(Builder *builder, Value *so_far, Value *condition) {
 }
 
 // Which keys each query sees; NULL for all.
-static Value *build_visible(Raising *raising, Value *bool_mask, Value *query, Value *key) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
+static Value *build_visible(Builder *builder, const Node *node, Value *bool_mask, Value *query, Value *key) {
     Value *visible = bool_mask;
     Value *keys = build_counting(builder, build_dim(builder, key, TOKEN));
     if (node_int(node, "is_causal")) {
@@ -90,16 +85,15 @@ static Value *build_visible(Raising *raising, Value *bool_mask, Value *query, Va
 }
 
 // From the scores at the first stage to those at the others.
-static void build_stages(Raising *raising, Value *query, Value *key, Value *stages[STAGE_COUNT]) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
+static void build_stages(Builder *builder, const Node *node, Value *query, Value *key,
+                         Value *stages[STAGE_COUNT]) {
     Value *scores = stages[AFTER_PRODUCT];
     DType dtype = query->tensor.dtype;
     Value *mask = node_input(node, MASK) ? build_full_mask(builder, node->inputs[MASK], key, dtype) : NULL;
     Value *bool_mask = mask && mask->tensor.dtype == RABBET_BOOL ? mask : NULL;
     if (mask && !bool_mask)
         scores = build(builder, "Add", scores, mask);
-    Value *visible = build_visible(raising, bool_mask, query, key);
+    Value *visible = build_visible(builder, node, bool_mask, query, key);
     if (visible)
         scores = build(builder, "Where", visible, scores, build_scalar(builder, dtype, -INFINITY));
     stages[AFTER_MASK] = scores;
@@ -122,36 +116,21 @@ static void build_stages(Raising *raising, Value *query, Value *key, Value *stag
         build_cast(builder, build(builder, "Softmax", build_cast(builder, scores, wide)), dtype);
 }
 
-Error *expand_attention(Raising *raising) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
+bool expand_attention(Builder *builder, const Node *node, Value **out_results) {
     for (int slot = QUERY; slot <= VALUE; slot++) {
         if (value_rank(node->inputs[slot]) == RANK_UNKNOWN)
-            return raising_refuse(raising, 24, "of unknown rank");
+            return false;
     }
-    Value *query = build_heads(raising, QUERY);
-    Value *key = build_heads(raising, KEY);
-    Value *value = build_heads(raising, VALUE);
-    Value *stages[STAGE_COUNT] = {build_scores(raising, query, key)};
-    build_stages(raising, query, key, stages);
+    Value *query = build_heads(builder, node, QUERY);
+    Value *key = build_heads(builder, node, KEY);
+    Value *value = build_heads(builder, node, VALUE);
+    Value *stages[STAGE_COUNT] = {build_scores(builder, node, query, key)};
+    build_stages(builder, node, query, key, stages);
     Value *mixed = build_cast(builder, build_shared(builder, value, query), query->tensor.dtype);
     mixed = build(builder, "MatMul", stages[AFTER_SOFTMAX], mixed);
     if (value_rank(node->inputs[QUERY]) == 3)
         mixed = build(builder, "Reshape", build_permuted(builder, mixed, INTS(0, 2, 1, 3)),
                       build_ints(builder, INTS(0, 0, -1)));
-    return raise_to_all(raising,
-                        (Value *[]){mixed, key, value, stages[node_int(node, "qk_matmul_output_mode")]});
-}
-
-// Opset 24 added the counts of keys, and masks that stop short.
-Error *raise_attention_without_counts(Raising *raising) {
-    const Node *node = raising->node;
-    const Value *mask = node_input(node, MASK);
-    const Value *past = node_input(node, PAST_KEY);
-    Dim keys = dim_add(shape_dim(value_shape(node->inputs[KEY]), -2),
-                       past ? shape_dim(value_shape(past), TOKEN) : 0);
-    Dim length = mask ? shape_dim(value_shape(mask), -1) : 1;
-    return node_input(node, KEY_COUNTS) || (length != 1 && dim_differs(length, keys))
-               ? expand_attention(raising)
-               : NULL;
+    return expand_to_all(out_results, node,
+                         VALUES(mixed, key, value, stages[node_int(node, "qk_matmul_output_mode")]));
 }

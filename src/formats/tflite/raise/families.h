@@ -1,0 +1,14 @@
+// The families of raising rules. Each is a file that ends with its table, and one line here.
+#pragma once
+
+#include "formats/tflite/raise/raising.h"
+
+#define TFLITE_RAISING_FAMILIES(FAMILY) \
+    FAMILY(tflite_activation_raisings)  \
+    FAMILY(tflite_binary_raisings)      \
+    FAMILY(tflite_unary_raisings)       \
+    /* The list is in alphabetical order. */
+
+#define DECLARE_RAISING_FAMILY(name) extern const TfliteRaisingFamily name;
+TFLITE_RAISING_FAMILIES(DECLARE_RAISING_FAMILY)
+#undef DECLARE_RAISING_FAMILY

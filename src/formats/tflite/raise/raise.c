@@ -1,0 +1,115 @@
+#include "formats/tflite/raise/raise.h"
+
+#include "formats/formats.h"
+#include "formats/raising/names.h"
+#include "formats/raising/walk.h"
+#include "formats/tflite/raise/families.h"
+#include "formats/tflite/raise/widening.h"
+#include "graph/constant.h"
+#include "ops/fold.h"
+#include "passes/pass.h"
+
+enum {
+    NODE_BYTES = 256 // about what an op and its small operands take in a file
+};
+
+typedef struct Raiser {
+    RaisingWalk walk;
+    Map roundings;
+} Raiser;
+
+// ---- Nodes ----
+
+#define ADDRESS_OF(name) &(name),
+static const TfliteRaisingFamily *const families[] = {TFLITE_RAISING_FAMILIES(ADDRESS_OF)};
+
+static const TfliteRaisingRule *find_rule(const Node *node) {
+    for (int family = 0; family < COUNT_OF(families); family++) {
+        for (int i = 0; i < families[family]->count; i++) {
+            if (node_is(node, families[family]->rules[i].op_name))
+                return &families[family]->rules[i];
+        }
+    }
+    return NULL;
+}
+
+const char *tflite_op_of(const Raising *raising) {
+    return find_rule(raising->node)->tflite_op;
+}
+
+// Weights take the target's layout even where they are shared, but never grow.
+static bool fold(Node *node) {
+    size_t bytes = NODE_BYTES;
+    for (int slot = 0; slot < node->input_count; slot++)
+        bytes += value_is_constant(node->inputs[slot]) ? tensor_bytes(&node->inputs[slot]->tensor) : 0;
+    return node_fold(node, bytes, NULL);
+}
+
+static Error *apply_rule(Raising *raising, void *context) {
+    Raiser *raiser = context;
+    Node *node = raising->node;
+    // An Identity gives an output its name.
+    if (!node_is(node, "Identity") && fold(node))
+        return NULL;
+    const TfliteRaisingRule *rule = find_rule(node);
+    if (!rule)
+        return tflite_refuse(raising, "");
+    TRY(tflite_widen(raising, rule->dtypes, &raiser->roundings));
+    if (node->is_removed)
+        return NULL;
+    if (rule->raise)
+        return rule->raise(raising);
+    if (rule->expand)
+        return tflite_raise_expanded(raising, rule->expand);
+    return tflite_raise_as(raising, rule->tflite_op, NO_ATTRIBUTES, node_inputs(node));
+}
+
+// ---- Graphs ----
+
+// An op without outputs is there for its effect.
+static void remove_unread(Graph *graph) {
+    FOR_EACH_NODE_BACKWARDS (node, graph) {
+        bool is_needed = node->output_count == 0;
+        for (int port = 0; port < node->output_count; port++)
+            is_needed |= node->outputs[port] && node->outputs[port]->uses;
+        if (!is_needed)
+            node_remove(node);
+    }
+}
+
+static Error *raise_graph(Raiser *raiser, Graph *graph) {
+    TRY(raise_nodes(&raiser->walk, graph));
+    outputs_separate(graph, 0);
+    TRY(raise_nodes(&raiser->walk, graph));
+    remove_unread(graph);
+    FOR_EACH_NODE (node, graph) {
+        for (int i = 0; i < node->regions.count; i++)
+            TRY(raise_graph(raiser, node->regions.items[i]));
+    }
+    merge_constants(graph, SIZE_MAX, raiser->walk.scratch);
+    return NULL;
+}
+
+Error *tflite_raise(const Model *source, Graph *core, Target *target, Model *out_model) {
+    Arena *scratch = arena_child(core->arena);
+    Raiser raiser = {{scratch, target->opset, apply_rule, &raiser}};
+    if (core->initial_state.count > 0)
+        refusal_note(&raiser.walk, NEVER, error_unsupported("state"));
+    TRY(raise_graph(&raiser, core));
+    if (raiser.walk.refusals.count > 0)
+        return error_unsupported("%s cannot express %s", target->opset == CIRCLE_OPSET ? "Circle" : "TFLite",
+                                 refusals_text(&raiser.walk));
+    graph_sweep(core);
+    constants_collect(core);
+    ends_declare(core, source->graph, false);
+    names_assign(core, scratch);
+    arena_destroy(scratch);
+    *out_model = (Model){.arena = core->arena, .graph = core};
+    return NULL;
+}
+
+// These would only be spelled out again.
+PassSet tflite_unwanted_passes(int opset) {
+    (void)opset;
+    return passes_named("attention") | passes_named("heads");
+}
