@@ -32,10 +32,10 @@ static Error *lower_inline(Lowering *lowering) {
 }
 
 static const TfliteRule rules[] = {
-    {"CALL", lower_inline, "subgraph", AS_STORED},
-    {"IF", lower_if, .operands = AS_STORED},
-    {"STABLEHLO_COMPOSITE", lower_inline, "decomposition_subgraph_index", AS_STORED},
-    {"WHILE", lower_tflite_while, .operands = AS_STORED},
+    {"CALL", lower_inline, "subgraph", AS_STORED, .takes_complex = true},
+    {"IF", lower_if, .operands = AS_STORED, .takes_complex = true},
+    {"STABLEHLO_COMPOSITE", lower_inline, "decomposition_subgraph_index", AS_STORED, .takes_complex = true},
+    {"WHILE", lower_tflite_while, .operands = AS_STORED, .takes_complex = true},
 };
 
 const TfliteFamily tflite_control_flow_lowerings = {"", rules, COUNT_OF(rules)};

@@ -8,7 +8,7 @@
 static const TfliteFamily *const families[] = {TFLITE_FAMILIES(ADDRESS_OF)};
 
 static const TfliteRule *find_rule(const Model *model, const Node *node) {
-    static const TfliteRule custom_rule = {.lower = lower_custom, .operands = AS_STORED};
+    static const TfliteRule custom_rule = {.lower = lower_custom, .operands = AS_STORED, .takes_complex = true};
     if (custom_kernels_find(&model->kernels, node))
         return &custom_rule;
     for (int family = 0; family < COUNT_OF(families); family++) {
@@ -89,10 +89,21 @@ static void finish_results(Lowering *lowering, Operands operands) {
     }
 }
 
+static bool has_complex_values(const Node *node) {
+    bool is_found = false;
+    for (int slot = 0; slot < node->input_count; slot++)
+        is_found |= tflite_is_complex(node->inputs[slot]);
+    for (int port = 0; port < node->output_count; port++)
+        is_found |= tflite_is_complex(node->outputs[port]);
+    return is_found;
+}
+
 static Error *lower_node(Lowering *lowering) {
     const TfliteRule *rule = find_rule(lowering->model, lowering->node);
     if (!rule)
         return error_unsupported("this op is not supported");
+    if (!rule->takes_complex && has_complex_values(lowering->node))
+        return error_unsupported("this op is not supported on complex numbers");
     for (int slot = 0; slot < lowering->inputs.count && rule->operands == ON_REALS; slot++)
         lowering->inputs.items[slot] = tflite_real_input(lowering, slot);
     if (rule->operands == ON_COPIES)

@@ -20,6 +20,9 @@ typedef struct TfliteRule {
     Error *(*lower)(Lowering *lowering); // NULL if the core op takes the inputs as they are
     const char *core_op;                 // for rules that serve several ops
     Operands operands;
+    // A complex number arrives as a last axis of 2, which the file's shapes and axes do not count. A node
+    // with a complex input or output is refused unless its rule says here that it allows for that.
+    bool takes_complex;
 } TfliteRule;
 
 typedef struct TfliteFamily {
@@ -32,6 +35,11 @@ typedef struct TfliteFamily {
 const char *tflite_core_op(const Lowering *lowering);
 // The type that the file gives an output.
 DType tflite_output_dtype(const Lowering *lowering, int port);
+
+// For a value of the file's, such as node_input gives; the core's are never complex. False for NULL.
+static inline bool tflite_is_complex(const Value *value) {
+    return value && dtype_in(value->tensor.dtype, DTYPE(COMPLEX64) | DTYPE(COMPLEX128));
+}
 
 // Whether it is an integer tensor of up to 16 bits that stands for reals. False for NULL.
 bool tflite_is_quantized(const Value *value);

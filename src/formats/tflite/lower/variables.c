@@ -135,9 +135,9 @@ void tflite_find_effects(Graph *graph) {
 }
 
 static const TfliteRule rules[] = {
-    {"ASSIGN_VARIABLE", lower_assign, .operands = AS_STORED},
+    {"ASSIGN_VARIABLE", lower_assign, .operands = AS_STORED, .takes_complex = true},
     {"CALL_ONCE", lower_call_once, .operands = AS_STORED},
-    {"READ_VARIABLE", lower_read, .operands = AS_STORED},
+    {"READ_VARIABLE", lower_read, .operands = AS_STORED, .takes_complex = true},
     {"VAR_HANDLE", lower_handle, .operands = AS_STORED},
 };
 
