@@ -99,7 +99,10 @@ Error *recurrence_read(const Node *node, Recurrence *out_recurrence) {
         .couples_gates = node_int(node, "input_forget") != 0,
         .resets_late = node_int(node, "linear_before_reset") != 0,
         .clip = node_float_or(node, "clip", INFINITY),
+        .cell_clip = node_float_or(node, "cell_clip", INFINITY),
     };
+    REQUIRE(out_recurrence->cell_clip > 0, "the attribute cell_clip must be positive, but is %g",
+            out_recurrence->cell_clip);
     REQUIRE(out_recurrence->clip > 0, "the attribute clip must be positive, but is %g", out_recurrence->clip);
     return read_activations(node, cell, out_recurrence);
 }
@@ -301,6 +304,7 @@ static double next_lstm(const Sweep *sweep, int64_t sequence, int64_t unit) {
     double forget =
         recurrence->couples_gates ? 1 - input : lstm_gate(sweep, sequence, LSTM_FORGET, unit, cell);
     cell = forget * cell + input * open_gate(sweep, 1, gate_sum(sweep, sequence, LSTM_CANDIDATE, unit));
+    cell = isnan(cell) ? cell : CLAMP(cell, -recurrence->cell_clip, recurrence->cell_clip);
     real_put(&sweep->states[1], sequence * sweep->hidden + unit, cell);
     return lstm_gate(sweep, sequence, LSTM_OUTPUT, unit, cell) *
            apply_activation(&recurrence->activations[sweep->direction][2], cell);
@@ -416,8 +420,8 @@ static const Op ops[] = {
     {"RNN", 3, 6, 1, RULES(RECURRENT_RULES), RECURRENT_KERNEL, .detail = &rnn_form},
     {"GRU", 3, 6, 1, RULES(RECURRENT_RULES, INT_RULE("linear_before_reset", 0)), RECURRENT_KERNEL,
      .detail = &gru_form},
-    {"LSTM", 3, 8, 2, RULES(RECURRENT_RULES, INT_RULE("input_forget", 0)), RECURRENT_KERNEL,
-     .detail = &lstm_form},
+    {"LSTM", 3, 8, 2, RULES(RECURRENT_RULES, INT_RULE("input_forget", 0), OPTIONAL_RULE("cell_clip", FLOAT)),
+     RECURRENT_KERNEL, .detail = &lstm_form},
 };
 
 const OpFamily recurrent_ops = {ops, COUNT_OF(ops)};

@@ -1,7 +1,8 @@
 // What a node of RNN, GRU or LSTM asks for, read once for the portable kernel and for back ends.
 //
 // Where the specification is silent we follow ONNX Runtime: `clip` bounds what goes into the gates and not
-// the cell state, and a sequence of no steps ends in states of zeros.
+// the cell state, and a sequence of no steps ends in states of zeros. LSTM's `cell_clip`, which does bound
+// that state at each step, is an attribute of our own.
 #pragma once
 
 #include "ops/op.h"
@@ -54,6 +55,7 @@ typedef struct Recurrence {
     bool couples_gates; // LSTM forgets as much as it takes in
     bool resets_late;   // GRU resets the product of the state, and not the state
     float clip;         // infinite for none
+    float cell_clip;    // likewise
     // For each direction: of the gates, of the candidate, and of LSTM's cell state.
     GateActivation activations[2][MAX_CELL_ACTIVATIONS];
 } Recurrence;

@@ -63,6 +63,7 @@ int64_t sweep_prepare(Sweep *sweep, int threads) {
             .recurrence = recurrence,
             .activations = recurrence->activations[direction],
             .is_usual = is_usual(sweep, recurrence->activations[direction]),
+            .cell_clip = isinf(recurrence->cell_clip) ? 0 : recurrence->cell_clip,
             .hidden = sweep->layout.hidden,
             .blocks = block_count(sweep),
         };

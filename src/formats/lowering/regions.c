@@ -78,8 +78,14 @@ typedef struct Opening {
     Tensor list; // the widest type so far, if the value is a list
 } Opening;
 
+static Arena *loop_scratch(const LoopRecipe *recipe) {
+    return recipe->lowering ? recipe->lowering->scratch : recipe->builder->graph->arena;
+}
+
 static Opening *find_openings(const LoopRecipe *recipe) {
     const Lowering *lowering = recipe->lowering;
+    if (!lowering)
+        return ARENA_ARRAY(loop_scratch(recipe), Opening, recipe->initial.count);
     Memo *memo = lowering->scope->memo;
     // A node may make two loops, one inside the other.
     bool is_inner = recipe->builder != lowering->builder;
@@ -125,7 +131,7 @@ static bool widen(Opening *opening, const Tensor *assumed, const Tensor *result)
 }
 
 static Error *fill_body(const LoopRecipe *recipe, const Opening *openings, Graph *body) {
-    Arena *scratch = recipe->lowering->scratch;
+    Arena *scratch = loop_scratch(recipe);
     Builder builder = {.graph = body};
     builder_set_source(&builder, recipe->builder->sources.items[0]);
     int result_count = 1 + recipe->initial.count + recipe->stack_count;
@@ -171,7 +177,7 @@ static Error *settle_body(const LoopRecipe *recipe, Graph **out_body) {
 }
 
 Error *build_loop(const LoopRecipe *recipe, ValueList *out_results) {
-    Arena *scratch = recipe->lowering->scratch;
+    Arena *scratch = loop_scratch(recipe);
     TRY(builder_take_error(recipe->builder));
     for (int i = 0; i < recipe->initial.count; i++)
         REQUIRE(recipe->initial.items[i], "carried value %d is omitted", i);

@@ -28,7 +28,7 @@ typedef struct Trip {
 } Trip;
 
 typedef struct LoopRecipe {
-    Lowering *lowering;
+    Lowering *lowering; // NULL for a formula's loop, which holds no other
     Builder *builder;
     Value *trip_count; // either may be NULL
     Value *condition;

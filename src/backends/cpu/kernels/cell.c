@@ -137,6 +137,8 @@ INLINE Vector next_lstm(Units units) {
     bool is_coupled = !units.is_usual && pass->recurrence->couples_gates;
     Vector forget = is_coupled ? 1.0F - input : lstm_gate(units, LSTM_FORGET, cell);
     cell = vector_fma(forget, cell, input * candidate);
+    if (pass->cell_clip > 0)
+        cell = vector_clamp(cell, -pass->cell_clip, pass->cell_clip);
     units_store(units, pass->memory, 0, cell);
     Vector output = lstm_gate(units, LSTM_OUTPUT, cell);
     return output * (units.is_usual ? vector_tanh(cell) : activate(&pass->activations[2], cell));

@@ -29,6 +29,7 @@ typedef struct CellPass {
     const Recurrence *recurrence;
     const GateActivation *activations;
     bool is_usual; // sigmoid gates, tanh elsewhere, and no clip, peepholes or coupling
+    float cell_clip; // 0 for none
     int64_t hidden;
     const float *panels;
     const float *extra; // LSTM's peepholes or NULL; for PASS_GRU, the bias that is reset with the product

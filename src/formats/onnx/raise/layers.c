@@ -1,6 +1,5 @@
 // Normalizations, reductions, products, pools and recurrent layers.
 #include "formats/onnx/raise/raising.h"
-#include "ops/recurrent.h"
 
 // ---- Normalizations ----
 
@@ -57,27 +56,6 @@ Error *raise_undilated(Raising *raising) {
     }
     raising_drop(raising, "dilations");
     return NULL;
-}
-
-// ONNX Runtime lacks the layout with the batch first at every opset.
-Error *raise_time_major(Raising *raising) {
-    Builder *builder = raising->builder;
-    Node *node = raising->node;
-    if (!node_int(node, "layout"))
-        return NULL;
-    Value **inputs = arena_copy(raising->scratch, node->inputs, node->input_count * sizeof(Value *));
-    for (int slot = 0; slot < node->input_count; slot++) {
-        if (inputs[slot] &&
-            (slot == RECURRENT_INPUT || slot == RECURRENT_INITIAL_HIDDEN || slot == RECURRENT_INITIAL_CELL))
-            inputs[slot] = build_permuted(builder, inputs[slot], INTS(1, 0, 2));
-    }
-    raising_drop(raising, "layout");
-    Value **results = ARENA_ARRAY(raising->scratch, Value *, node->output_count);
-    build_op(builder, node->op, node_attributes(node), (ValueList){inputs, node->input_count},
-             node->output_count, results);
-    for (int port = 0; port < node->output_count; port++)
-        results[port] = build_permuted(builder, results[port], port == 0 ? INTS(2, 0, 1, 3) : INTS(1, 0, 2));
-    return raise_to_all(raising, results);
 }
 
 Error *raise_dft_attribute(Raising *raising) {

@@ -64,7 +64,6 @@ Error *raise_gemm_with_bias(Raising *raising);
 Error *raise_last_axis_only(Raising *raising);
 Error *raise_planar_grid_sample(Raising *raising);
 Error *raise_reduction_attribute(Raising *raising);
-Error *raise_time_major(Raising *raising);
 Error *raise_undilated(Raising *raising);
 Error *raise_uniform_batch_norm(Raising *raising);
 Error *raise_unshifted_roi_align(Raising *raising);
@@ -81,3 +80,6 @@ Error *raise_whole_shape(Raising *raising);
 // quantized.c
 Error *raise_dequantize(Raising *raising);
 Error *raise_quantize(Raising *raising);
+
+// recurrent.c
+Error *raise_recurrent(Raising *raising);

@@ -49,7 +49,7 @@ static const RaisingRule rules[] = {
     {"Attention", 11, .expand = expand_attention},
     {"Attention", 23, raise_attention_without_counts, expand_attention},
     {"Attention", 24},
-    {"GRU", OLDEST, raise_time_major}, {"LSTM", OLDEST, raise_time_major}, {"RNN", OLDEST, raise_time_major},
+    {"GRU", OLDEST, raise_recurrent}, {"LSTM", OLDEST, raise_recurrent}, {"RNN", OLDEST, raise_recurrent},
     {"DequantizeLinear", 10, raise_dequantize}, {"QuantizeLinear", 10, raise_quantize},
     {"MaxRoiPool", OLDEST}, {"TfIdfVectorizer", 9}, {"Det", 11}, {"STFT", 17}, {"Col2Im", 18},
     {"DeformConv", 19}, {"LinearAttention", 27},

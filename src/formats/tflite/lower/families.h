@@ -5,7 +5,9 @@
 
 #define TFLITE_FAMILIES(FAMILY)           \
     FAMILY(tflite_control_flow_lowerings) \
+    FAMILY(tflite_lstm_lowerings)         \
     FAMILY(tflite_quantized_lowerings)    \
+    FAMILY(tflite_recurrent_lowerings)    \
     FAMILY(tflite_variable_lowerings)     \
     /* The list is in alphabetical order. */
 
