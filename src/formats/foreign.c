@@ -28,8 +28,6 @@ typedef struct Foreign {
 
 // The first that matches counts.
 static const Foreign foreigners[] = {
-    {4, SIGNATURE("TFL3"), "this is a TFLite model, which Rabbet cannot read yet", .is_model = true},
-    {4, SIGNATURE("CIR0"), "this is a Circle model, which Rabbet cannot read yet", .is_model = true},
     {0, SIGNATURE("\x08\x01\x12"), "this is a TensorFlow SavedModel, which Rabbet cannot read yet",
      .is_model = true},
     {0, SIGNATURE("\n"), "this seems to be a TensorFlow graph, which Rabbet cannot read yet",
@@ -95,7 +93,7 @@ Error *foreign_explain(Bytes bytes) {
             return error_create(foreign->is_model ? RABBET_UNSUPPORTED : RABBET_INVALID, "%s",
                                 foreign->message);
     }
-    return error_invalid("this is not a model in a format that Rabbet reads (ONNX)");
+    return error_invalid("this is not a model in a format that Rabbet reads (ONNX, TFLite or Circle)");
 }
 
 Error *foreign_check_weights(Bytes bytes) {

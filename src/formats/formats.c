@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tflite/tflite.h"
 
-static const Format *const formats[] = {&onnx_format};
+static const Format *const formats[] = {&tflite_format, &circle_format, &onnx_format};
 
 Error *format_detect(Bytes bytes, const Format **out_format) {
     for (int i = 0; i < COUNT_OF(formats); i++) {

@@ -4,6 +4,7 @@
 //   code, in the domain "custom". Nodes have no names of their own.
 // - Options are attributes under the schema's names, with defaults filled in and enums as numbers. A node
 //   without a table of options has none. Custom options that are a FlexBuffers map are attributes too.
+//   An option that is an array of bytes is a uint8 tensor. An unknown op is called OP_ and its code.
 // - An option that indexes a subgraph is a region attribute. Regions capture nothing, and may be shared.
 // - A tensor is a value with a unique name. Sparse weights are dense. A variable tensor is a constant that
 //   holds its initial value. A resource has no type, and a variant is a list.
@@ -30,6 +31,10 @@ typedef struct TfliteTensorRecord {
     Quantization quantization;
     bool is_variable;
     const struct TfliteTensor *table; // as it was read, or NULL
+    Bytes stored;                     // a constant's bytes in that file, which may be sparse
+    // The tensors that held the scales and zero points of blocks there. They are in no graph.
+    const Value *block_scales;
+    const Value *block_zero_points;
 } TfliteTensorRecord;
 
 // The record of a node.
@@ -40,6 +45,17 @@ typedef struct TfliteNodeRecord {
     int intermediate_count;
     const struct TfliteOperator *table; // as it was read, or NULL
 } TfliteNodeRecord;
+
+// The record of a model.
+typedef struct TfliteModelRecord {
+    const struct TfliteModel *table;         // as it was read, or NULL
+    const struct TfliteSignature *signature; // that the graph stands for, or NULL
+} TfliteModelRecord;
+
+// For a raised model, which is written with one signature, from the aliases or names of its inputs and outputs.
+static inline const TfliteModelRecord *tflite_empty_record(Arena *arena) {
+    return ARENA_NEW(arena, TfliteModelRecord);
+}
 
 // NULL if the value is NULL or is not quantized.
 static inline const Quantization *tflite_quantization(const Value *value) {
