@@ -1,11 +1,12 @@
 """Finds the files of the models to race, and makes those that are missing from the cache."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.catalog import CATALOG
+from bench.catalog import CATALOG, SUITES, TFLITE_SUITE
 from bench.process import ROOT, module
 
 
@@ -25,23 +26,27 @@ class Case:
 
 
 def cached_cases(cache: Path) -> list[Case]:
-    return [
-        Case(name, entry.title, cache / f"{name}.onnx", cache / f"{name}.npz")
-        for name, entry in CATALOG.items()
-    ]
+    def case(name: str) -> Case:
+        suffix = ".tflite" if name in TFLITE_SUITE else ".onnx"
+        return Case(name, CATALOG[name].title, cache / f"{name}{suffix}", cache / f"{name}.npz")
+
+    return [case(name) for name in CATALOG]
 
 
 def folder_cases(folder: Path) -> list[Case]:
     """Names start with the folder's own, which keeps them apart from the catalog's."""
-    flat = [(path.stem, path, path.with_suffix(".npz")) for path in folder.glob("*.onnx")]
-    nested = [(path.parent.name, path, path.with_name("inputs.npz")) for path in folder.glob("*/model.onnx")]
-    return [
-        Case(f"{folder.name}/{name}", name, model, inputs) for name, model, inputs in sorted(flat + nested)
-    ]
+    found = []
+    for suffix in SUITES:
+        found += [(path.stem, path, path.with_suffix(".npz")) for path in folder.glob(f"*{suffix}")]
+        nested = folder.glob(f"*/model{suffix}")
+        found += [(path.parent.name, path, path.with_name("inputs.npz")) for path in nested]
+    return [Case(f"{folder.name}/{name}", name, model, inputs) for name, model, inputs in sorted(found)]
 
 
 def make_missing(cases: list[Case]) -> None:
     """A model that cannot be made stays missing, and its row says so."""
+    quiet = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
     for case in cases:
         if case.name in CATALOG and not (case.model.exists() and case.inputs.exists()):
-            subprocess.run([*module("models"), case.model.parent, case.name], cwd=ROOT, check=False)
+            maker = module("models.keras_applications" if case.name in TFLITE_SUITE else "models")
+            subprocess.run([*maker, case.model.parent, case.name], cwd=ROOT, env=quiet, check=False)

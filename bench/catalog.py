@@ -30,4 +30,13 @@ OTHERS = {
     "minilm-batch16": Entry("MiniLM-L6, 128 tokens, batch 16", "transformer:minilm", (16,)),
 }
 
-CATALOG = SUITE | OTHERS
+# These have a geometric mean of their own. A recipe here is a function of keras.applications.
+TFLITE_SUITE = {
+    "tflite-mobilenetv2": Entry("MobileNetV2 (TFLite)", "MobileNetV2"),
+    "tflite-mobilenetv3-small": Entry("MobileNetV3-Small (TFLite)", "MobileNetV3Small"),
+    "tflite-efficientnet-b0": Entry("EfficientNet-B0 (TFLite)", "EfficientNetB0"),
+    "tflite-resnet50": Entry("ResNet-50 (TFLite)", "ResNet50"),
+}
+
+SUITES = {".onnx": SUITE, ".tflite": TFLITE_SUITE}
+CATALOG = SUITE | OTHERS | TFLITE_SUITE

@@ -27,7 +27,7 @@ def as_chart(results: list[Result], thread_counts: list[int]) -> str:
     scale = WIDTH / max([1.0, *(ratio for ratios in rows.values() for ratio in ratios)])
     pitch = BAR * len(thread_counts) + GAP
     bottom = TOP + pitch * len(rows)
-    shapes = [text(LEFT, 18, "Speed as a multiple of the faster of ONNX Runtime and OpenVINO")]
+    shapes = [text(LEFT, 18, "Speed as a multiple of the faster peer's")]
     for index, threads in enumerate(thread_counts):
         x = LEFT + 100 * index
         shapes += [bar(x, 30, BAR, index), text(x + BAR + 5, 40, thread_count(threads))]

@@ -1,18 +1,21 @@
 """`python -m bench.compare MODEL INPUTS ANSWER...` prints each answer's relative error, in JSON.
 
-The reference is ONNX Runtime with its optimizations off. An answer's error is that of its worst output.
+The reference is ONNX Runtime with its optimizations off, or LiteRT without XNNPACK.
+An answer's error is that of its worst output.
 """
 
+import importlib
 import json
 import math
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.engines import RIVALS
 from bench.peers import Arrays
-from bench.peers.onnxruntime import reference
 
 
 def relative_error(got: NDArray[Any] | None, expected: NDArray[Any]) -> float:
@@ -33,5 +36,6 @@ def worst_error(got: Arrays, expected: Arrays) -> float:
 
 if __name__ == "__main__":
     model, inputs, *answers = sys.argv[1:]
-    expected = reference(model, dict(np.load(inputs)))
+    oracle = importlib.import_module(f"bench.peers.{RIVALS[Path(model).suffix][0]}")
+    expected = oracle.reference(model, dict(np.load(inputs)))
     print(json.dumps([worst_error(dict(np.load(answer)), expected) for answer in answers]))

@@ -10,7 +10,9 @@ from bench.cases import Case
 from bench.process import Command, module, output_of
 
 RABBET = "rabbet"
-PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "litert": "LiteRT"}
+# The peers that race on each format. The first also gives the reference answers.
+RIVALS = {".onnx": ["onnxruntime", "openvino"], ".tflite": ["litert"]}
 TITLES = {RABBET: "Rabbet"} | PEERS
 
 FEWEST_RUNS = 3

@@ -9,6 +9,7 @@ from pathlib import Path
 from bench.engines import PEERS
 
 VECTOR_FLAGS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+PACKAGES = {"litert": "ai-edge-litert"}
 
 
 def processor() -> str:
@@ -24,4 +25,6 @@ def describe_machine() -> dict[str, str]:
     facts = {"Processor": processor(), "System": f"{platform.system()} {platform.release()}"}
     if "RABBET_ISA" in os.environ:
         facts["RABBET_ISA"] = os.environ["RABBET_ISA"]
-    return facts | {title: importlib.metadata.version(peer) for peer, title in PEERS.items()}
+    return facts | {
+        title: importlib.metadata.version(PACKAGES.get(peer, peer)) for peer, title in PEERS.items()
+    }

@@ -8,31 +8,35 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bench.cases import Case, cached_cases, folder_cases
-from bench.catalog import OTHERS, SUITE
+from bench.catalog import OTHERS, SUITE, TFLITE_SUITE
 from bench.process import ROOT
 from bench.race import LARGEST_ERROR, Settings
 
 DESCRIPTION = f"""\
-Races Rabbet against ONNX Runtime and OpenVINO, in fp32, and prints the results as Markdown.
+Races Rabbet against ONNX Runtime and OpenVINO on ONNX models, and against LiteRT on TFLite ones, in fp32, and
+prints the results as Markdown.
 
 Models are made once and cached: with trained weights from Hugging Face where they can be fetched, and
-otherwise with seeded ones. Delete NAME.onnx from the cache to have it made again. Rabbet's answers must be
-within a relative error of {LARGEST_ERROR:.0e} of those of ONNX Runtime with its optimizations off.
+otherwise with seeded ones. The TFLite ones are Keras's, with seeded weights. Delete a model from the cache
+to have it made again. Rabbet's answers must be within a relative error of {LARGEST_ERROR:.0e} of those of
+ONNX Runtime with its optimizations off, or of LiteRT without XNNPACK.
 
 The engines then take turns, each in a fresh process, and each figure is the median over the rounds. ONNX
 Runtime has all its optimizations on and its inputs bound. OpenVINO is in latency mode and compiled for the
-inputs' shapes. Both are called from Python, which adds tens of microseconds to each run.
+inputs' shapes. LiteRT has XNNPACK on. All are called from Python, which adds microseconds to each run.
 
 The exit status is 1 if Rabbet cannot run a model or gives a wrong answer."""
 
 EPILOG = f"""\
 the suite:   {" ".join(SUITE)}
+for TFLite:  {" ".join(TFLITE_SUITE)}
 with --all:  {" ".join(OTHERS)}
 
 examples:
   make bench
   make bench ARGS="--all --json results.json"
   make bench ARGS="resnet50 --threads 2 --quick"
+  make bench ARGS="'tflite-*'"
   make bench ARGS="--folder ~/zoo 'zoo/*'"        only the models in ~/zoo"""
 
 
@@ -78,7 +82,7 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("models", nargs="*", metavar="MODEL", help="race only these; * matches (default: the suite)")
+    add("models", nargs="*", metavar="MODEL", help="race only these; * matches (default: the two suites)")
     add("--all", action="store_true", help="add the models outside the suite")
     add(
         "--folder",
@@ -86,7 +90,7 @@ def make_parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         help="add each NAME.onnx with its inputs NAME.npz, and each NAME/model.onnx with NAME/inputs.npz; "
-        "as a MODEL, it is FOLDER/NAME or NAME",
+        "the same goes for .tflite; as a MODEL, it is FOLDER/NAME or NAME",
     )
     add("--threads", type=counts, default=[1, 2], metavar="N,N", help="(default: 1,2)")
     add("--rounds", type=count, metavar="N", help="turns for each engine (default: 3)")
@@ -115,7 +119,7 @@ def matches(case: Case, pattern: str) -> bool:
 def pick_cases(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[Case]:
     cases = cached_cases(arguments.cache)
     for folder in arguments.folder:
-        cases += folder_cases(folder) or parser.error(f"found no NAME.onnx or NAME/model.onnx in {folder}")
+        cases += folder_cases(folder) or parser.error(f"found no .onnx or .tflite model in {folder}")
     if not arguments.models:
         return [case for case in cases if arguments.all or case.name not in OTHERS]
     for pattern in arguments.models:

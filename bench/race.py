@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 from bench.cases import Case
-from bench.engines import PEERS, RABBET, Sample, rabbet_error, time_peer, time_rabbet
+from bench.engines import PEERS, RABBET, RIVALS, Sample, rabbet_error, time_peer, time_rabbet
 from bench.process import Failure
 
 LARGEST_ERROR = 1e-4
@@ -19,8 +19,8 @@ class Settings:
     seconds: float
     check_portable: bool
 
-    def engines(self) -> list[str]:
-        return [RABBET, *PEERS] if self.rabbet else [*PEERS]
+    def engines(self, case: Case) -> list[str]:
+        return [RABBET] * bool(self.rabbet) + RIVALS[case.model.suffix]
 
 
 @dataclass
@@ -83,7 +83,7 @@ def race(case: Case, settings: Settings) -> Result:
     if settings.rabbet:
         check(result, settings.rabbet, settings)
     # A machine's speed drifts, so the engines take short turns, and a different one leads each round.
-    engines = settings.engines()
+    engines = settings.engines(case)
     for threads in settings.threads:
         for round_index in range(settings.rounds):
             leader = round_index % len(engines)

@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Callable
 from dataclasses import asdict
 
-from bench.catalog import SUITE
-from bench.engines import RABBET, TITLES, Sample
+from bench.catalog import SUITE, SUITES, TFLITE_SUITE, Entry
+from bench.engines import RABBET, RIVALS, TITLES, Sample
 from bench.race import LARGEST_ERROR, Heat, Result, Settings
 
 ABSENT = "-"
@@ -41,9 +41,9 @@ def thread_count(threads: int) -> str:
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
-def suite_speedup(results: list[Result], threads: int) -> float | None:
+def suite_speedup(results: list[Result], threads: int, members: dict[str, Entry]) -> float | None:
     """The geometric mean over the suite's models that were picked. It takes a right answer on each."""
-    suite = [result for result in results if result.case.name in SUITE]
+    suite = [result for result in results if result.case.name in members]
     speedups = [
         speedup for result in suite if result.passed() and (speedup := result.heats[threads].speedup())
     ]
@@ -62,10 +62,11 @@ def speed_table(results: list[Result], threads: int, engines: list[str]) -> str:
         times = cells(result.heats[threads], engines, lambda sample: sample.median_ms)
         return [result.case.title, *times, verdict(result, threads)]
 
-    suite = [row(result) for result in results if result.case.name in SUITE]
-    others = [row(result) for result in results if result.case.name not in SUITE]
+    members = SUITES[results[0].case.model.suffix]
+    suite = [row(result) for result in results if result.case.name in members]
+    others = [row(result) for result in results if result.case.name not in members]
     if len(suite) > 1:
-        mean = suite_speedup(results, threads)
+        mean = suite_speedup(results, threads, members)
         suite.append(
             ["Geometric mean of the above", *("" for _ in engines), f"{mean:.2f}" if mean else ABSENT]
         )
@@ -93,12 +94,12 @@ def cost_tables(results: list[Result], threads: int, engines: list[str]) -> list
     ]
 
 
-def error_table(results: list[Result]) -> str:
+def error_table(results: list[Result], oracle: str) -> str:
     rows = [
         [result.case.title, result.case.weights(), ABSENT if result.error is None else f"{result.error:.1e}"]
         for result in results
     ]
-    heading = f"Relative error against ONNX Runtime (at most {LARGEST_ERROR:.0e})"
+    heading = f"Relative error against {TITLES[oracle]} (at most {LARGEST_ERROR:.0e})"
     return table(heading, [["model", "weights", "error"], *rows], text_columns=2)
 
 
@@ -106,12 +107,21 @@ def bullets(heading: str, items: list[str]) -> str:
     return "\n".join([f"## {heading}", "", *(f"- {escaped(item)}" for item in items)])
 
 
-def as_markdown(results: list[Result], settings: Settings, machine: dict[str, str]) -> str:
-    engines = settings.engines()
+def format_tables(results: list[Result], settings: Settings) -> list[str]:
+    """For models of one format, which have the same peers."""
+    engines = settings.engines(results[0].case)
     sections = [speed_table(results, threads, engines) for threads in settings.threads]
     sections += cost_tables(results, max(settings.threads), engines)
     if RABBET in engines:
-        sections.append(error_table(results))
+        sections.append(error_table(results, RIVALS[results[0].case.model.suffix][0]))
+    return sections
+
+
+def as_markdown(results: list[Result], settings: Settings, machine: dict[str, str]) -> str:
+    sections = []
+    for suffix in SUITES:
+        if alike := [result for result in results if result.case.model.suffix == suffix]:
+            sections += format_tables(alike, settings)
     if failures := [
         f"{TITLES[engine]} on {result.case.title}: {reason}"
         for result in results
@@ -149,7 +159,10 @@ def as_json(results: list[Result], settings: Settings, machine: dict[str, str]) 
         "machine": machine,
         "rounds": settings.rounds,
         "seconds": settings.seconds,
-        "suite_speedup": {threads: suite_speedup(results, threads) for threads in settings.threads},
+        "suite_speedup": {threads: suite_speedup(results, threads, SUITE) for threads in settings.threads},
+        "tflite_suite_speedup": {
+            threads: suite_speedup(results, threads, TFLITE_SUITE) for threads in settings.threads
+        },
         "models": [result_record(result) for result in results],
     }
     return json.dumps(record, indent=2)

@@ -1,1 +1,1 @@
-"""Makes the benchmark's models. Only this package needs PyTorch, and it runs in a process of its own."""
+"""Makes the benchmark's models. Only this package needs PyTorch and Keras, each in a process of its own."""

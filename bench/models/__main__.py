@@ -1,20 +1,17 @@
 """`python -m bench.models FOLDER NAME...` writes NAME.onnx, its inputs NAME.npz, and NAME.json."""
 
-import json
 import logging
 import pkgutil
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 
-import numpy as np
-import onnx
 import torch
 import transformers
 
 from bench.catalog import CATALOG
 from bench.models.export import Exported
+from bench.models.store import store
 
 
 def make(name: str) -> Exported:
@@ -23,17 +20,6 @@ def make(name: str) -> Exported:
     torch.manual_seed(0)
     exported: Exported = recipe(*entry.arguments)
     return exported
-
-
-def store(exported: Exported, folder: Path, name: str) -> None:
-    """The model is moved in last, so that its presence means that the entry is whole."""
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        weights, inputs, model = (Path(scratch, f"{name}.{suffix}") for suffix in ("json", "npz", "onnx"))
-        weights.write_text(json.dumps({"weights": exported.weights}) + "\n")
-        np.savez(inputs, **{key: tensor.numpy() for key, tensor in exported.inputs.items()})
-        onnx.save(exported.model, model)
-        for path in (weights, inputs, model):
-            path.replace(folder / path.name)
 
 
 def hush() -> None:
@@ -45,10 +31,11 @@ def hush() -> None:
 
 def main(folder: Path, names: list[str]) -> None:
     hush()
-    folder.mkdir(parents=True, exist_ok=True)
     for name in names:
         print(f"Making {name} in {folder}", file=sys.stderr)
-        store(make(name), folder, name)
+        exported = make(name)
+        inputs = {key: tensor.numpy() for key, tensor in exported.inputs.items()}
+        store(folder / f"{name}.onnx", exported.model.SerializeToString(), inputs, exported.weights)
 
 
 if __name__ == "__main__":
