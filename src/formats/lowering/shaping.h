@@ -8,6 +8,12 @@ static inline Value *build_size(Builder *builder, int64_t size) {
     return build_ints(builder, INTS(size));
 }
 
+// From a tensor with one integer.
+static inline Value *build_size_from(Builder *builder, Value *integer) {
+    Value *wide = build_cast(builder, integer, RABBET_INT64);
+    return build(builder, "Reshape", wide, build_size(builder, 1));
+}
+
 static inline Value *build_joined(Builder *builder, int axis, ValueList parts) {
     return build_value(builder, "Concat", ATTRIBUTES(int_attribute("axis", axis)), parts);
 }

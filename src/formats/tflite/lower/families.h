@@ -14,6 +14,11 @@
     FAMILY(tflite_quantized_lowerings)     \
     FAMILY(tflite_recurrent_lowerings)     \
     FAMILY(tflite_signal_lowerings)        \
+    FAMILY(tflite_elementwise_lowerings)   \
+    FAMILY(tflite_quantized_lowerings)     \
+    FAMILY(tflite_random_lowerings)        \
+    FAMILY(tflite_reduce_window_lowerings) \
+    FAMILY(tflite_reduction_lowerings)     \
     FAMILY(tflite_variable_lowerings)      \
     /* The list is in alphabetical order. */
 

@@ -55,5 +55,8 @@ Value *tflite_activate(Builder *builder, Value *value, int64_t activation);
 // stores them. An input that is no variable is only read.
 Value *tflite_read_state(Lowering *lowering, int slot);
 void tflite_write_state(Lowering *lowering, int slot, Value *value);
+// Whether it is a random op with a seed, and for one that is, the variable that tells how far it has drawn.
+bool tflite_draws_from_seed(const Node *node);
+struct Variable *tflite_stream_position(const CallScope *scope, const Node *node);
 // Runs what CALL_ONCE names, and declares the variable tensors.
 Error *tflite_initialize(const CallScope *scope, Graph *core);

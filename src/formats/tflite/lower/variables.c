@@ -65,6 +65,10 @@ void tflite_write_state(Lowering *lowering, int slot, Value *value) {
         variable_of_tensor(lowering->scope->memo, tensor)->current = value;
 }
 
+Variable *tflite_stream_position(const CallScope *scope, const Node *node) {
+    return variable_of_tensor(scope->memo, node->outputs[0]);
+}
+
 // ---- Before the first run ----
 
 static Error *initialize_graph(const CallScope *scope, const Graph *graph, Graph *core) {
@@ -75,6 +79,8 @@ static Error *initialize_graph(const CallScope *scope, const Graph *graph, Graph
                 constant_view(core, tensor, *value_shape(tensor));
     }
     FOR_EACH_NODE (node, graph) {
+        if (tflite_draws_from_seed(node))
+            tflite_stream_position(scope, node)->current = build_int(&(Builder){.graph = core}, 0);
         for (int i = 0; i < node->regions.count; i++) {
             const Graph *region = node->regions.items[i];
             TRY(node_error(node, node_is(node, "CALL_ONCE")
@@ -102,7 +108,7 @@ static bool touches_state(const Node *node) {
                 return true;
         }
     }
-    return node_is(node, "READ_VARIABLE") || node_is(node, "ASSIGN_VARIABLE");
+    return node_is(node, "READ_VARIABLE") || node_is(node, "ASSIGN_VARIABLE") || tflite_draws_from_seed(node);
 }
 
 // NULL unless the node is an `op_name` on a handle from this graph.
