@@ -5,9 +5,10 @@ import flatbuffers
 import numpy as np
 import pytest
 from binding import Program, RabbetError
+from command_line import rabbet
 from flatbuffers import flexbuffers
 from litert import RELU, SAME, VALID, LiteRT, Tensor, check_op, fixed, ints, op_net, options
-from oracle import BACKENDS, floats
+from oracle import BACKENDS, expected_outputs, floats
 
 PADDING_CODES = {SAME: 1, VALID: 2}
 
@@ -39,7 +40,7 @@ def detection_net(columns=4, **changes):
         {"use_regular_nms": True, "max_classes_per_detection": 2},
     ],
 )
-def test_detection(columns, changes):
+def test_detection(columns, changes, tmp_path):
     net = detection_net(columns, **changes)
     content, feeds = net.serialize(), net.main.feeds
     expected = LiteRT(content, reference=False).run(feeds)
@@ -48,8 +49,10 @@ def test_detection(columns, changes):
     # LiteRT leaves the rest as it finds it.
     for name in lists:
         expected[name][:, int(expected[count][0]) * labels :] = 0
-    for backend in BACKENDS:
-        got = Program(content, backend).run(feeds)
+    (tmp_path / "model.tflite").write_bytes(content)
+    rabbet("convert", "model.tflite", "model.onnx", cwd=tmp_path)
+    answers = [Program(content, backend).run(feeds) for backend in BACKENDS]
+    for got in [*answers, expected_outputs((tmp_path / "model.onnx").read_bytes(), feeds)]:
         for name, array in expected.items():
             np.testing.assert_allclose(got[name], array, atol=1e-6, strict=True)
 

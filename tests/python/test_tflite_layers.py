@@ -1,5 +1,6 @@
 """TFLite's convolutions, products, pools, normalizations and resizes, against LiteRT."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -20,6 +21,8 @@ from litert import (
     ints,
     op_net,
     options,
+    schema,
+    tensor_type,
 )
 from oracle import floats
 
@@ -98,7 +101,7 @@ LAYERS = {
     [(np.uint8, np.int32), (np.int8, np.int32), (np.int16, np.int32), (np.int16, np.int64)],
 )
 def test_a_quantized_layer_is_one_group(name, dtype, bias_dtype):
-    shape, axis, table = LAYERS[name]
+    shape, axis, table = copy.deepcopy(LAYERS[name])
     zero_point = {np.uint8: 120, np.int8: -7, np.int16: 0}[dtype]
     scales = 0.01 if dtype == np.uint8 else np.linspace(0.005, 0.01, 6)
     weights = integers(np.uint8 if dtype == np.uint8 else np.int8, *shape)
@@ -109,8 +112,10 @@ def test_a_quantized_layer_is_one_group(name, dtype, bias_dtype):
     ]
     if name == "TRANSPOSE_CONV":
         operands = [ints(2, 8, 10, 6), operands[1], operands[0], operands[2]]
-    if hasattr(table, "quantizedBiasType"):
-        table.quantizedBiasType = 2 if (dtype, bias_dtype) == (np.int16, np.int32) else 0
+    if dtype == np.int16:
+        if name == "DEPTHWISE_CONV_2D" and bias_dtype == np.int32:
+            pytest.skip("LiteRT has no such kernel")
+        table.quantizedBiasType = tensor_type(bias_dtype)
     result = Tensor(dtype, scale=0.5, zero_point=zero_point)
     program = check_op(name, *operands, results=result, table=table, steps=2 if dtype == np.int16 else 1)
     ops = [op for op in program.ops() if op != "Relu"]
@@ -147,10 +152,27 @@ def test_the_first_hybrid_models_call_their_weights_unsigned():
     )
 
 
-def test_weights_of_four_bits():
-    weights = integers(np.int8, 6, 3, 3, 3, limit=7)
+def nibbles(weights, **keywords):
     packed = (weights.ravel()[::2] & 15) | (weights.ravel()[1::2] << 4)
-    stored = Tensor("INT4", weights.shape, packed, is_constant=True, scale=np.linspace(0.05, 0.1, 6))
+    return Tensor("INT4", weights.shape, packed, is_constant=True, **keywords)
+
+
+@pytest.mark.parametrize("shape", [(2, 64), (2, 3, 64)])
+def test_blockwise_weights(shape):
+    x, weights, scales = floats(*shape), integers(np.int8, 4, 64, limit=7), floats(4, 2, dtype=np.float16)
+    net = Net()
+    blocks = schema.BlockwiseQuantizationT(net.main.tensor(fixed(scales)), -1, 32)
+    kind = schema.QuantizationDetails.BlockwiseQuantization
+    stored = nibbles(
+        weights, extras={"quantization": schema.QuantizationParametersT(detailsType=kind, details=blocks)}
+    )
+    table = options("FullyConnected", keep_num_dims=True)
+    net.main.give(net.main.op("FULLY_CONNECTED", x, stored, None, table=table))
+    check_net(net, expected=[x @ (weights * np.float32(scales).repeat(32, 1)).T], atol=1e-4)
+
+
+def test_weights_of_four_bits():
+    stored = nibbles(integers(np.int8, 6, 3, 3, 3, limit=7), scale=np.linspace(0.05, 0.1, 6))
     x, bias = (
         fed(integers(np.int8, 1, 4, 5, 3), scale=0.1),
         fixed(np.zeros(6, np.int32), scale=0.1 * stored.scale),
@@ -230,9 +252,10 @@ def test_softmax_and_normalizations():
     check_op(
         "L2_NORMALIZATION", narrow, results=Tensor(np.int8, scale=1 / 128), table=options("L2Norm"), steps=1
     )
+    # LiteRT's reference kernel, unlike its usual one and TensorFlow's, stops one channel short.
     for radius in (0, 2, 20):
         table = options("LocalResponseNormalization", radius=radius, bias=2.0, alpha=0.3, beta=0.6)
-        check_op("LOCAL_RESPONSE_NORMALIZATION", x, table=table)
+        check_op("LOCAL_RESPONSE_NORMALIZATION", x, table=table, reference=False)
 
 
 @pytest.mark.parametrize(("aligns", "centers"), FLAG_PAIRS)
