@@ -24,7 +24,7 @@ from litert import (
     options,
     serialize,
 )
-from oracle import assert_outputs, constant, expected_outputs, op_model
+from oracle import BACKENDS, assert_outputs, constant, expected_outputs, op_model
 
 BATCH, STEPS, DEPTH, UNITS, WIDTH = 2, 5, 6, 16, 7
 SIGN_BIT = 5
@@ -63,7 +63,8 @@ class Maker:
         return fixed(steps.view(self.storage), scale=0.004 + self.reals(1)[0] / 1000)
 
     def sequence(self, time_major):
-        return fed(self.reals(*((STEPS, BATCH) if time_major else (BATCH, STEPS)), DEPTH))
+        steps = self.reals(STEPS, BATCH, DEPTH)
+        return fed(steps if time_major else steps.swapaxes(0, 1).copy())
 
 
 def state(width, dtype=np.float32, **keywords):
@@ -76,6 +77,15 @@ def check(net, **keywords):
     program.reset()
     assert_outputs(program.run(net.main.feeds), Program(net.serialize()).run(net.main.feeds), 0, 0)
     return program
+
+
+def check_against_other_layout(net, twin):
+    """For the forms that LiteRT gets right in only one layout."""
+    oracle, programs = LiteRT(twin.serialize()), [Program(net.serialize(), backend) for backend in BACKENDS]
+    for _ in range(3):
+        expected = {name: y.swapaxes(0, 1) for name, y in oracle.run(twin.main.feeds).items()}
+        for program in programs:
+            assert_outputs(program.run(net.main.feeds), expected)
 
 
 # ---- LSTM ----
@@ -126,8 +136,10 @@ CELLS = [
     {"norm": True},
     WHOLE,
     {"coupled": True, "norm": True, **WHOLE},
-    *({"fused_activation_function": code, "cell_clip": 3.0} for code in ACTIVATIONS),
-    *({**hybrid, **cell} for hybrid in HYBRIDS for cell in ({}, WHOLE)),
+    # With no activation at all, LiteRT leaves its buffers unwritten.
+    *({"fused_activation_function": code, "cell_clip": 3.0} for code in ACTIVATIONS if code != NONE),
+    # A row that is clipped at both ends has its zero point on a tie, which may fall either way.
+    *({**hybrid, **cell} for hybrid in HYBRIDS for cell in ({}, {**WHOLE, "proj_clip": 0.0})),
 ]
 
 
@@ -186,7 +198,12 @@ BOTH_WAYS = [
 @pytest.mark.parametrize("cell", [{"cell_clip": 0.5}, {"coupled": True, **WHOLE}], ids=describe)
 @pytest.mark.parametrize("form", BOTH_WAYS, ids=describe)
 def test_bidirectional_lstm(form, cell, time_major):
-    check(bidirectional_lstm(time_major=time_major, **form, **cell))
+    net = bidirectional_lstm(time_major=time_major, **form, **cell)
+    # With the batch first, LiteRT steps through the hidden state by the merged width, and past its end.
+    if "merge_outputs" in form and not time_major:
+        check_against_other_layout(net, bidirectional_lstm(time_major=True, **form, **cell))
+    else:
+        check(net)
 
 
 @pytest.mark.parametrize("used", [0, 1])
@@ -307,9 +324,7 @@ def test_rnn(cell):
         )
 
 
-@pytest.mark.parametrize("time_major", [False, True])
-@pytest.mark.parametrize("form", BOTH_WAYS, ids=describe)
-def test_bidirectional_rnn(form, time_major):
+def bidirectional_rnn(form, time_major):
     make, fields = split_storage(fused_activation_function=TANH, time_major=time_major, **form)
     auxiliary = fields.pop("auxiliary", None)
     operands = [make.sequence(time_major), *rnn_operands(make), *rnn_operands(make)]
@@ -317,7 +332,18 @@ def test_bidirectional_rnn(form, time_major):
     operands += [make.weights(UNITS, DEPTH) if auxiliary == "weighted" else None for _ in range(2)]
     table = options("BidirectionalSequenceRNN", **fields)
     results = [Tensor() for _ in range(2 - table.mergeOutputs)]
-    check(op_net("BIDIRECTIONAL_SEQUENCE_RNN", *operands, results=results, table=table))
+    return op_net("BIDIRECTIONAL_SEQUENCE_RNN", *operands, results=results, table=table)
+
+
+@pytest.mark.parametrize("time_major", [False, True])
+@pytest.mark.parametrize("form", BOTH_WAYS, ids=describe)
+def test_bidirectional_rnn(form, time_major):
+    net = bidirectional_rnn(form, time_major)
+    # LiteRT overlooks a plain auxiliary input with the batch first, and crashes on a hybrid one otherwise.
+    if "storage" in form if time_major else form.get("auxiliary") == "plain":
+        check_against_other_layout(net, bidirectional_rnn(form, not time_major))
+    else:
+        check(net)
 
 
 @pytest.mark.parametrize(("rank", "memory"), [(1, 1), (2, 2), (4, 3)])
@@ -367,6 +393,10 @@ def test_circle_gru():
 
 
 def converted(net):
+    answers = Program(net.serialize()).run(net.main.feeds)
+    for index in net.main.table.outputs:
+        tensor = net.main.table.tensors[index]
+        tensor.shape = answers[tensor.name].shape
     Path("model.tflite").write_bytes(net.serialize())
     rabbet("convert", "model.tflite", "model.onnx")
     model = onnx.load("model.onnx")
@@ -380,7 +410,7 @@ def converted(net):
         (lambda: sequence_lstm(coupled=True, peepholes=True), "LSTM"),
         (lambda: sequence_lstm(cell_clip=0.4, peepholes=True), "Loop"),
         (lambda: bidirectional_lstm(cell_clip=0.4, fused_activation_function=RELU), "Loop"),
-        (lambda: sequence_lstm(norm=True, **HYBRIDS[2], **WHOLE), "Loop"),
+        (lambda: sequence_lstm(norm=True, **HYBRIDS[0], **WHOLE), "Loop"),
     ],
 )
 def test_onnx_runtime_agrees_on_the_converted_model(net, op):

@@ -15,12 +15,10 @@ Value *cell_weights(Lowering *lowering, int slot) {
         return build_cast(builder, stored, RABBET_FLOAT32);
     if (tflite_quantization(declared)->scales.count > 1)
         return tflite_real_input(lowering, slot);
-    Value *steps = build_cast(builder, stored, RABBET_FLOAT32);
     // Old files call their signed weights uint8.
-    if (stored->tensor.dtype == RABBET_UINT8) {
-        steps = build(builder, "Where", build_with_number(builder, "Greater", steps, INT8_MAX),
-                      build_with_number(builder, "Sub", steps, UINT8_MAX + 1), steps);
-    }
+    if (stored->tensor.dtype == RABBET_UINT8)
+        stored = build_cast(builder, stored, RABBET_INT8);
+    Value *steps = build_cast(builder, stored, RABBET_FLOAT32);
     return build_with_number(builder, "Mul", steps, cell_scale(lowering, slot));
 }
 
