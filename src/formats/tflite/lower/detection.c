@@ -20,11 +20,12 @@ typedef struct Detector {
     Value *scores;  // [box, class]
 } Detector;
 
-// Each is [detection, label], and the boxes have their corners as a third axis.
+// As many as there may be. Each is [detection, label], and the boxes have their corners as a third axis.
 typedef struct Detections {
     Value *boxes;
     Value *classes;
     Value *scores;
+    Value *count; // of those that are real
 } Detections;
 
 // FlexBuffers lets a writer store a whole number either way.
@@ -61,18 +62,24 @@ static Value *build_corners(Lowering *lowering, Value *encodings) {
     return build_joined(builder, 1, VALUES(first, build(builder, "Add", centers, halves)));
 }
 
-// The scores are [class, box]. One that equals the threshold passes.
-static Value *build_suppression(const Detector *detector, Value *scores, int64_t most) {
+// The scores are [class, box], and one that equals the threshold passes. Rows of zeros follow those that are
+// chosen, so that what comes after has static shapes and meets no empty tensor, on which ONNX Runtime fails.
+static Value *build_suppression(const Detector *detector, Value *scores, int64_t most, Value **out_count) {
     Builder *builder = detector->builder;
-    return build(builder, "NonMaxSuppression", build_unsqueezed(builder, detector->corners, 0),
-                 build_unsqueezed(builder, scores, 0), build_size(builder, most),
-                 build_floats(builder, (Floats){&detector->most_overlap, 1}),
-                 build_floats(builder, (Floats){&(float){nextafterf(detector->least_score, -INFINITY)}, 1}));
+    float just_too_low = nextafterf(detector->least_score, -INFINITY);
+    Value *chosen = build(builder, "NonMaxSuppression", build_unsqueezed(builder, detector->corners, 0),
+                          build_unsqueezed(builder, scores, 0), build_size(builder, most),
+                          build_floats(builder, (Floats){&detector->most_overlap, 1}),
+                          build_floats(builder, (Floats){&just_too_low, 1}));
+    *out_count = build_dim(builder, chosen, 0);
+    return build(builder, "Pad", chosen, build_ints(builder, INTS(0, 0, detector->most, 0)));
 }
 
-static Value *build_column(Builder *builder, Value *matrix, int64_t column) {
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", 1)), matrix,
-                      build_int(builder, column));
+// Replaces all but the first so many items along the first axis.
+static Value *build_masked(Builder *builder, Value *items, Value *count, double filler) {
+    Value *is_real = build(builder, "Less", build_counting(builder, build_dim(builder, items, 0)), count);
+    return build(builder, "Where", build_aligned(builder, is_real, items, 0), items,
+                 build_scalar(builder, items->tensor.dtype, filler));
 }
 
 // Each box competes once, with its best score, and is then labelled with its best classes.
@@ -80,43 +87,47 @@ static Detections detect_fast(const Detector *detector) {
     Builder *builder = detector->builder;
     Value *best = build_with(builder, "ReduceMax", ATTRIBUTES(int_attribute("keepdims", 0)), detector->scores,
                              build_size(builder, 1));
-    Value *chosen = build_suppression(detector, build_unsqueezed(builder, best, 0), detector->most);
-    Value *indices = build_column(builder, chosen, CHOSEN_BOX);
+    Value *count = NULL;
+    Value *chosen = build_suppression(detector, build_unsqueezed(builder, best, 0), detector->most, &count);
+    chosen = build(builder, "Gather", chosen, build_counting(builder, build_size(builder, detector->most)));
+    Value *indices = build_columns(builder, chosen, CHOSEN_BOX, CHOSEN_BOX + 1);
     int64_t labels = MIN(detector->classes_per_box, detector->class_count);
     Value *top[2];
     build_node(builder, "TopK", NO_ATTRIBUTES,
-               VALUES(build(builder, "Gather", detector->scores, indices), build_size(builder, labels)), 2,
+               VALUES(build(builder, "GatherND", detector->scores, indices), build_size(builder, labels)), 2,
                top);
-    Value *boxes = build(builder, "Gather", detector->corners, build_unsqueezed(builder, indices, 1));
+    Value *boxes = build(builder, "Gather", detector->corners, indices);
     return (Detections){build(builder, "Tile", boxes, build_ints(builder, INTS(1, labels, 1))), top[1],
-                        top[0]};
+                        top[0], count};
 }
 
 // Each class has a contest of its own, and the best of all the winners are kept.
 static Detections detect_by_class(const Detector *detector) {
     Builder *builder = detector->builder;
     Value *scores = build_permuted(builder, detector->scores, INTS(1, 0));
-    Value *chosen = build_suppression(detector, scores, MIN(detector->most_per_class, detector->most));
+    Value *count = NULL;
+    Value *chosen =
+        build_suppression(detector, scores, MIN(detector->most_per_class, detector->most), &count);
     Value *pairs = build_columns(builder, chosen, CHOSEN_CLASS, CHOSEN_BOX + 1);
-    Value *count = build_with_number(builder, "Min", build_dim(builder, chosen, 0), (double)detector->most);
+    Value *winners = build_masked(builder, build(builder, "GatherND", scores, pairs), count, -INFINITY);
+    Value *most = build_size(builder, detector->most);
     Value *top[2];
-    build_node(builder, "TopK", NO_ATTRIBUTES, VALUES(build(builder, "GatherND", scores, pairs), count), 2,
-               top);
+    build_node(builder, "TopK", NO_ATTRIBUTES, VALUES(winners, most), 2, top);
     pairs = build(builder, "Gather", pairs, top[1]);
     return (Detections){build(builder, "Gather", detector->corners, build_columns(builder, pairs, 1, 2)),
-                        build_columns(builder, pairs, 0, 1), build_unsqueezed(builder, top[0], 1)};
+                        build_columns(builder, pairs, 0, 1), build_unsqueezed(builder, top[0], 1),
+                        build(builder, "Min", count, most)};
 }
 
-// Pads the first two axes to so many detections and labels, and joins them.
-static Value *build_report(Builder *builder, Value *found, int64_t detections, int64_t labels,
-                           bool has_corners) {
+// Pads the first two axes to the `room` for detections and labels, and joins them.
+static Value *build_report(Builder *builder, Value *found, Value *count, Ints room) {
     Value *present = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", 2)), found);
-    Value *missing = build(builder, "Sub", build_ints(builder, INTS(detections, labels)), present);
+    Value *missing = build(builder, "Sub", build_ints(builder, room), present);
     Value *pads = build_joined(builder, 0, VALUES(build_ints(builder, INTS(0, 0)), missing));
-    Value *padded = build(builder, "Pad", build_cast(builder, found, RABBET_FLOAT32), pads, NULL,
-                          build_ints(builder, INTS(0, 1)));
-    int64_t shape[] = {1, detections * labels, 4};
-    return build(builder, "Reshape", padded, build_ints(builder, (Ints){shape, has_corners ? 3 : 2}));
+    Value *real = build_masked(builder, build_cast(builder, found, RABBET_FLOAT32), count, 0);
+    Value *padded = build(builder, "Pad", real, pads, NULL, build_ints(builder, INTS(0, 1)));
+    Value *rest = build_with(builder, "Shape", ATTRIBUTES(int_attribute("start", 2)), found);
+    return build_reshaped(builder, padded, VALUES(build_ints(builder, INTS(1, -1)), rest));
 }
 
 static Error *take_detector(Lowering *lowering, Detector *out_detector) {
@@ -152,12 +163,12 @@ static Error *lower_detection(Lowering *lowering) {
         TRY(take_count(lowering, "detections_per_class", 100, &detector.most_per_class));
     Detections found = is_by_class ? detect_by_class(&detector) : detect_fast(&detector);
     int64_t labels = is_by_class ? 1 : detector.classes_per_box;
-    int64_t rows = detector.most * detector.classes_per_box / labels;
-    Value *boxes = build_report(builder, found.boxes, rows, labels, true);
-    Value *classes = build_report(builder, found.classes, rows, labels, false);
-    Value *scores = build_report(builder, found.scores, rows, labels, false);
-    Value *count = build_cast(builder, build_dim(builder, found.scores, 0), RABBET_FLOAT32);
-    lowering_set_outputs(lowering, VALUES(boxes, classes, scores, count));
+    Ints room = INTS(detector.most * detector.classes_per_box / labels, labels);
+    Value *boxes = build_report(builder, found.boxes, found.count, room);
+    Value *classes = build_report(builder, found.classes, found.count, room);
+    Value *scores = build_report(builder, found.scores, found.count, room);
+    lowering_set_outputs(lowering,
+                         VALUES(boxes, classes, scores, build_cast(builder, found.count, RABBET_FLOAT32)));
     return NULL;
 }
 
