@@ -40,10 +40,11 @@ typedef struct Binary {
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-#define NUMBER_ROWS(name)                                                                                    \
+// Any arguments are rows for more types.
+#define NUMBER_ROWS(name, ...)                                                                               \
     {                                                                                                        \
         [RABBET_FLOAT32] = name##_float32, [RABBET_FLOAT64] = name##_float64, [RABBET_INT64] = name##_int64, \
-        [RABBET_UINT64] = name##_uint64                                                                      \
+        [RABBET_UINT64] = name##_uint64, __VA_ARGS__                                                         \
     }
 
 #define ARITHMETIC(name, on_floats, on_signed, on_unsigned)    \
@@ -51,14 +52,15 @@ typedef struct Binary {
     BINARY_ROW(name##_float64, double, double, on_floats)      \
     BINARY_ROW(name##_int64, int64_t, int64_t, on_signed)      \
     BINARY_ROW(name##_uint64, uint64_t, uint64_t, on_unsigned) \
-    static const Binary name = {.rows = NUMBER_ROWS(name)}
+    static const Binary name = {.rows = NUMBER_ROWS(name, )}
 
 #define COMPARISON(name, formula)                      \
     BINARY_ROW(name##_float32, float, bool, formula)   \
     BINARY_ROW(name##_float64, double, bool, formula)  \
     BINARY_ROW(name##_int64, int64_t, bool, formula)   \
     BINARY_ROW(name##_uint64, uint64_t, bool, formula) \
-    static const Binary name = {.rows = NUMBER_ROWS(name), .gives_bool = true}
+    BINARY_ROW(name##_bool, uint8_t, bool, formula)    \
+    static const Binary name = {.rows = NUMBER_ROWS(name, [RABBET_BOOL] = name##_bool), .gives_bool = true}
 
 #define LOGIC(name, formula)                        \
     BINARY_ROW(name##_bool, uint8_t, bool, formula) \
@@ -245,7 +247,7 @@ static const Op ops[] = {
     BINARY_OP("Div", divide, DTYPES_NUMBER, DTYPES_WORKING),
     BINARY_OP("Min", minimum, DTYPES_NUMBER, DTYPES_WORKING),
     BINARY_OP("Max", maximum, DTYPES_NUMBER, DTYPES_WORKING),
-    BINARY_OP("Equal", equal, DTYPES_NUMBER | DTYPE(BOOL), DTYPES_WORKING),
+    BINARY_OP("Equal", equal, DTYPES_NUMBER | DTYPE(BOOL), DTYPES_WORKING | DTYPE(BOOL)),
     BINARY_OP("Less", less, DTYPES_NUMBER, DTYPES_WORKING),
     BINARY_OP("LessOrEqual", less_or_equal, DTYPES_NUMBER, DTYPES_WORKING),
     BINARY_OP("Greater", greater, DTYPES_NUMBER, DTYPES_WORKING),

@@ -65,6 +65,11 @@ def test_tests_of_floats():
     check_op("Not", np.array([True, False]))
 
 
+def test_equality_of_booleans():
+    truths = np.array([False, True, True])
+    check_op("Equal", truths[:, None], truths)
+
+
 @pytest.mark.parametrize("dtype", SIGNED + UNSIGNED)
 def test_integers_are_exact(dtype):
     x = extremes(dtype)
