@@ -33,8 +33,15 @@ Error *raise_uniform_pow(Raising *raising) {
     return NULL;
 }
 
+// A remainder of floats has the dividend's sign here. Where the divisor's differs, adding that corrects it.
 Error *raise_integer_mod(Raising *raising) {
-    bool is_floored_float =
-        dtype_is_float(raising->node->inputs[0]->tensor.dtype) && !node_int(raising->node, "fmod");
-    return is_floored_float ? raising_refuse(raising, 28, "of floats, without fmod") : NULL;
+    const Node *node = raising->node;
+    if (!dtype_is_float(node->inputs[0]->tensor.dtype) || node_int(node, "fmod"))
+        return NULL;
+    Builder *builder = raising->builder;
+    Value *divisor = node->inputs[1];
+    Value *rest = build_with(builder, "Mod", ATTRIBUTES(int_attribute("fmod", 1)), node->inputs[0], divisor);
+    Value *agreement = build(builder, "Mul", rest, build(builder, "Sign", divisor));
+    Value *is_opposed = build(builder, "Less", agreement, build_scalar(builder, divisor->tensor.dtype, 0));
+    return raise_to(raising, build(builder, "Where", is_opposed, build(builder, "Add", rest, divisor), rest));
 }
