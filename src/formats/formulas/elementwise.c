@@ -1,5 +1,6 @@
 #include "formats/formulas/elementwise.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -82,6 +83,36 @@ Value *build_select(Builder *builder, Value *condition, Value *if_true, Value *i
 Value *build_filled_like(Builder *builder, Value *like, double number) {
     return build(builder, "Expand", build_scalar(builder, like->tensor.dtype, number),
                  build(builder, "Shape", like));
+}
+
+// ---- Limits ----
+
+static double largest_float(DType dtype) {
+    if (dtype == RABBET_FLOAT16)
+        return 0x1.FFCp15;
+    if (dtype == RABBET_BFLOAT16)
+        return 0x1.FEp127;
+    return dtype == RABBET_FLOAT32 ? FLT_MAX : DBL_MAX;
+}
+
+Value *build_limit(Builder *builder, DType dtype, bool is_highest) {
+    if (!dtype_in(dtype, DTYPES_INTEGER))
+        return build_scalar(builder, dtype, is_highest ? largest_float(dtype) : -largest_float(dtype));
+    bool is_signed = dtype_in(dtype, DTYPES_SIGNED);
+    uint64_t highest = UINT64_MAX >> (64 - dtype_bits(dtype) + is_signed);
+    uint64_t lowest = is_signed ? ~highest : 0;
+    return build_cast(builder, build_int(builder, (int64_t)(is_highest ? highest : lowest)), dtype);
+}
+
+// The clamp is in a type that holds the limits exactly. The core's Cast to 64 bits saturates by itself.
+Value *build_saturating_cast(Builder *builder, Value *value, DType dtype) {
+    if (!dtype_is_float(value->tensor.dtype) || !dtype_in(dtype, DTYPES_INTEGER) || dtype_bits(dtype) == 64)
+        return build_cast(builder, value, dtype);
+    bool is_exact = value->tensor.dtype == RABBET_FLOAT32 && dtype_bits(dtype) <= 16;
+    DType wide = is_exact ? RABBET_FLOAT32 : RABBET_INT64;
+    Value *low = build_cast(builder, build_limit(builder, dtype, false), wide);
+    Value *high = build_cast(builder, build_limit(builder, dtype, true), wide);
+    return build_cast(builder, build(builder, "Clip", build_cast(builder, value, wide), low, high), dtype);
 }
 
 // ---- Bits ----

@@ -17,6 +17,10 @@ Value *build_clamped_shift(Builder *builder, const char *direction, Value *integ
 Value *build_select(Builder *builder, Value *condition, Value *if_true, Value *if_false);
 // The number, in the value's type and shape.
 Value *build_filled_like(Builder *builder, Value *like, double number);
+// The lowest or the highest finite number of a type, as a scalar.
+Value *build_limit(Builder *builder, DType dtype, bool is_highest);
+// A Cast in which floats stop at the limits of an integer type, rather than wrap.
+Value *build_saturating_cast(Builder *builder, Value *value, DType dtype);
 // The same bits as another type. A narrower one adds a last axis, and a wider one takes it away.
 Value *build_bit_cast(Builder *builder, Value *value, DType dtype);
 // How many of the float32 boundaries, which ascend, are at or below each element. It gives int32.

@@ -1,7 +1,6 @@
 #include "formats/formulas/reductions.h"
 
-#include <float.h>
-
+#include "formats/formulas/elementwise.h"
 #include "formats/lowering/shaping.h"
 
 static Value *build_int_list(Builder *builder, Value *integers) {
@@ -101,19 +100,10 @@ Value *build_coordinates(Builder *builder, Value *value) {
 
 // ---- Segments ----
 
-// Integers saturate at their own limits.
-static double largest_finite(DType dtype) {
-    if (dtype == RABBET_FLOAT16)
-        return 0x1.FFCp15;
-    if (dtype == RABBET_BFLOAT16)
-        return 0x1.FEp127;
-    return dtype == RABBET_FLOAT32 ? FLT_MAX : DBL_MAX;
-}
-
-static double neutral_element(const char *reduction, DType dtype) {
-    if (text_equal(reduction, "max"))
-        return -largest_finite(dtype);
-    return text_equal(reduction, "min") ? largest_finite(dtype) : text_equal(reduction, "mul");
+static Value *build_neutral(Builder *builder, const char *reduction, DType dtype) {
+    if (text_equal(reduction, "max") || text_equal(reduction, "min"))
+        return build_limit(builder, dtype, text_equal(reduction, "min"));
+    return build_scalar(builder, dtype, text_equal(reduction, "mul"));
 }
 
 // One more row, in front, takes what is dropped.
@@ -130,9 +120,7 @@ Value *build_segment_reduction(Builder *builder, const char *reduction, Value *d
     Value *slice_shape =
         build_stretch(builder, build(builder, "Shape", data), 0, build_rank_as_size(builder, ids), NULL);
     Value *shape = build_joined(builder, 0, VALUES(build_with_number(builder, "Add", count, 1), slice_shape));
-    DType dtype = data->tensor.dtype;
-    Value *start =
-        build(builder, "Expand", build_scalar(builder, dtype, neutral_element(reduction, dtype)), shape);
+    Value *start = build(builder, "Expand", build_neutral(builder, reduction, data->tensor.dtype), shape);
     Value *totals = build_with(builder, "ScatterND", ATTRIBUTES(string_attribute("reduction", reduction)),
                                start, build_unsqueezed(builder, rows, -1), data);
     return build_stretch(builder, totals, 0, build_size(builder, 1), NULL);

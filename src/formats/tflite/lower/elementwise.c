@@ -92,7 +92,8 @@ static Error *lower_select(Lowering *lowering) {
     Value *if_false = lowering_input(lowering, 2);
     Value *chosen = node_is(lowering->node, "SELECT") ? build_select(builder, condition, if_true, if_false)
                                                       : build(builder, "Where", condition, if_true, if_false);
-    const Shape *declared = value_shape(lowering->node->outputs[0]);
+    const Value *output = lowering->node->outputs[0];
+    const Shape *declared = value_shape(output ? output : chosen);
     if (tensor_count(&chosen->tensor) == 1 && shape_count(declared) == 1 &&
         declared->rank != value_rank(chosen))
         chosen =
@@ -103,9 +104,12 @@ static Error *lower_select(Lowering *lowering) {
 // ---- Types ----
 
 static Error *lower_cast(Lowering *lowering) {
+    Value *x = lowering_input(lowering, 0);
+    DType dtype = tflite_output_dtype(lowering, 0);
     bool is_complex = tflite_is_complex(node_input(lowering->node, 0));
-    return lower_to(lowering, build_complex_cast(lowering->builder, lowering_input(lowering, 0), is_complex,
-                                                 tflite_output_dtype(lowering, 0)));
+    if (is_complex || tflite_is_complex(lowering->node->outputs[0]))
+        return lower_to(lowering, build_complex_cast(lowering->builder, x, is_complex, dtype));
+    return lower_to(lowering, build_saturating_cast(lowering->builder, x, dtype));
 }
 
 static Error *lower_bitcast(Lowering *lowering) {
@@ -231,7 +235,7 @@ static const TfliteRule rules[] = {
     {"MAXIMUM", lower_arithmetic, "Max", ON_COPIES},
     {"MINIMUM", lower_arithmetic, "Min", ON_COPIES},
     {"MUL", lower_arithmetic, "Mul", .takes_complex = true},
-    {"NEG", .core_op = "Neg"},
+    {"NEG", .core_op = "Neg", AS_STORED},
     {"NOT_EQUAL", lower_not_equal},
     {"POW", .core_op = "Pow"},
     {"PRELU", .core_op = "PRelu"},
