@@ -23,6 +23,7 @@ bool remove_no_op(Node *node);
 bool simplify_regions(Node *node);
 bool simplify_transposes(Node *node);
 bool simplify_views(Node *node);
+bool stack_written_rows(Node *node);
 bool transpose_as_reshape(Node *node);
 bool transpose_into_gemm(Node *node);
 bool transpose_quantized(Node *node);

@@ -37,6 +37,7 @@ static const Pass passes[] = {
     {"fold", "Compute what depends only on constants and known shapes", ALWAYS, fold_constants,
      .file_rule = fold_without_growth},
     {"regions", "Pass constants into If and Loop, and open constant Ifs", EARLY, simplify_regions},
+    {"stacks", "Let a Loop stack the rows that it writes one by one", EARLY, stack_written_rows},
     {"no-ops", "Remove the nodes that give back their input", ALWAYS, remove_no_op},
     {"views", "Merge Reshapes and give them constant targets", ALWAYS, simplify_views},
     {"transposes", "Merge Transposes, across Reshapes too", ALWAYS, simplify_transposes},

@@ -10,6 +10,7 @@
     FAMILY(tflite_detection_lowerings)     \
     FAMILY(tflite_elementwise_lowerings)   \
     FAMILY(tflite_indexing_lowerings)      \
+    FAMILY(tflite_list_lowerings)          \
     FAMILY(tflite_lstm_lowerings)          \
     FAMILY(tflite_movement_lowerings)      \
     FAMILY(tflite_normalization_lowerings) \
@@ -20,6 +21,7 @@
     FAMILY(tflite_reduce_window_lowerings) \
     FAMILY(tflite_reduction_lowerings)     \
     FAMILY(tflite_signal_lowerings)        \
+    FAMILY(tflite_stablehlo_window_lowerings) \
     FAMILY(tflite_variable_lowerings)      \
     /* The list is in alphabetical order. */
 

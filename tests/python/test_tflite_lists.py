@@ -1,0 +1,178 @@
+"""TensorLists in TFLite files. LiteRT has no kernels for Flex ops, so the answers are NumPy's."""
+
+import numpy as np
+import pytest
+from binding import Program, RabbetError
+from flatbuffers import flexbuffers
+from litert import Net, Subgraph, Tensor, check_net, fed, fixed, ints, options
+from oracle import floats
+
+X = floats(4, 2, 3)
+LIST = Tensor("VARIANT")
+INTEGER = Tensor(np.int32)
+
+
+def scalar(number):
+    return fixed(number, np.int32)
+
+
+def field(number, payload):
+    return bytes([number << 3 | 2, len(payload)]) + payload
+
+
+def flex(graph, name, *operands, results=LIST, resizes=False):
+    """The NodeDef says that the items are float32."""
+    attributes = {b"element_dtype": b"\x30\x01", b"resize_if_index_out_of_bounds": bytes([0x28, resizes])}
+    node = field(2, name.encode()) + b"".join(
+        field(5, field(1, k) + field(2, v)) for k, v in attributes.items()
+    )
+    custom = flexbuffers.Dumps([name, node.decode()])
+    return graph.op(f"Flex{name}", *operands, results=results, custom=bytes(custom))
+
+
+def stack(graph, items, shape=None):
+    return flex(graph, "TensorListStack", items, shape or scalar(-1), results=Tensor())
+
+
+@pytest.mark.parametrize("shape", [scalar(-1), ints(-1, 3), ints(2, 3)])
+def test_items_that_were_never_set_are_zeros(shape):
+    net = Net()
+    main = net.main
+    empty = flex(main, "TensorListReserve", shape, np.int32(3))
+    items = flex(main, "TensorListSetItem", empty, np.int32(1), X[0])
+    longer = flex(main, "TensorListSetItem", items, np.int32(4), X[1], resizes=True)
+    unset = flex(main, "TensorListGetItem", empty, scalar(2), ints(2, 3), results=Tensor())
+    main.give(stack(main, items, shape), stack(main, longer), unset, stack(main, empty, ints(2, 3)))
+    zeros = np.zeros_like(X[0])
+    expected = np.stack([zeros, X[0], zeros, zeros, X[1]])
+    check_net(net, expected=[expected[:3], expected, zeros, np.stack([zeros] * 3)])
+
+
+def test_reading():
+    net = Net()
+    main = net.main
+    items = flex(main, "TensorListFromTensor", X, ints(2, 3))
+    main.give(
+        flex(main, "TensorListGetItem", items, np.int32(2), ints(-1, 3), results=Tensor()),
+        flex(main, "TensorListGather", items, np.int32([3, 0]), ints(2, 3), results=Tensor()),
+        flex(main, "TensorListLength", items, results=INTEGER),
+        flex(main, "TensorListElementShape", items, results=INTEGER),
+        *flex(main, "TensorListConcat", items, results=[Tensor(), Tensor(np.int64)]),
+    )
+    check_net(
+        net,
+        expected=[
+            X[2],
+            X[[3, 0]],
+            np.array(4, np.int32),
+            np.int32([2, 3]),
+            X.reshape(8, 3),
+            np.int64([2] * 4),
+        ],
+    )
+
+
+def test_changing():
+    net = Net()
+    main = net.main
+    items = flex(main, "EmptyTensorList", scalar(-1), scalar(-1))
+    for item in X:
+        items = flex(main, "TensorListPushBack", items, item)
+    rest, last = flex(main, "TensorListPopBack", items, scalar(-1), results=[LIST, Tensor()])
+    lists = [
+        rest,
+        flex(main, "TensorListResize", items, np.int32(2)),
+        flex(main, "TensorListScatterV2", X, np.int32([3, 2, 1, 0]), scalar(-1), scalar(5)),
+        flex(main, "TensorListScatterIntoExistingList", rest, X[:2], np.int32([3, 0])),
+        flex(main, "TensorListSplit", X, scalar(-1), np.int64([2, 2])),
+    ]
+    main.give(last, *(stack(main, each) for each in lists))
+    scattered = np.concatenate([X[::-1], X[:1] * 0])
+    check_net(net, expected=[X[3], X[:3], X[:2], scattered, X[[1, 1, 2, 0]], X.reshape(2, 2, 2, 3)])
+
+
+def test_litert_names_the_type_in_one_byte():
+    net = Net()
+    op = net.main.op
+    items = op("TensorListReserve", scalar(-1), scalar(1), results=LIST, custom=b"\x02")
+    items = op("TensorListSetItem", items, scalar(1), np.int32(7), results=LIST, custom=b"")
+    net.main.give(op("TensorListStack", items, scalar(-1), results=INTEGER, custom=b""))
+    check_net(net, expected=[np.int32([0, 7])])
+
+
+def test_items_of_different_shapes_are_refused():
+    net = Net()
+    items = flex(net.main, "TensorListFromTensor", X, scalar(-1))
+    net.main.give(stack(net.main, flex(net.main, "TensorListPushBack", items, X[0, :1])))
+    with pytest.raises(RabbetError, match="TensorListPushBack"):
+        Program(net.serialize()).run(net.main.feeds)
+
+
+def running_sums(shape, trips, first, reads_back):
+    """A WHILE that writes the running sums of X into a list, as a recurrent layer writes its results."""
+    net = Net()
+    condition, body = Subgraph(net), Subgraph(net)
+
+    def carried(graph):
+        tensors = [
+            Tensor(t, s, np.zeros(0))
+            for t, s in [
+                (np.int32, ()),
+                (np.int32, ()),
+                (np.float32, (2, 3)),
+                ("VARIANT", ()),
+                ("VARIANT", ()),
+            ]
+        ]
+        return [graph.tensor(tensor) for tensor in tensors]
+
+    step, limit, *_ = carried(condition)
+    condition.give(condition.op("LESS", step, limit, results=Tensor(np.bool_)))
+    step, limit, total, inputs, sums = carried(body)
+    item = flex(body, "TensorListGetItem", inputs, step, shape, results=Tensor())
+    if reads_back:
+        total = flex(
+            body,
+            "TensorListGetItem",
+            sums,
+            body.op("SUB", step, scalar(1), results=INTEGER),
+            ints(2, 3),
+            results=Tensor(),
+        )
+    total = body.op("ADD", total, item)
+    body.give(
+        body.op("ADD", step, scalar(1), results=INTEGER),
+        limit,
+        total,
+        inputs,
+        flex(body, "TensorListSetItem", sums, step, total),
+    )
+    main = net.main
+    x = fed(X, extras={"shapeSignature": [-1, -1, 3]})
+    lists = flex(main, "TensorListFromTensor", x, shape), flex(main, "TensorListReserve", shape, scalar(4))
+    table = options("While", cond_subgraph_index=condition.index, body_subgraph_index=body.index)
+    results = main.op(
+        "WHILE",
+        scalar(first),
+        np.int32(trips),
+        X[0] * 0,
+        *lists,
+        results=[INTEGER, INTEGER, Tensor(), LIST, LIST],
+        table=table,
+    )
+    main.give(stack(main, results[4], ints(2, 3) if trips == 0 else shape))
+    return net
+
+
+@pytest.mark.parametrize("shape", [scalar(-1), ints(-1, 3), ints(2, 3)])
+@pytest.mark.parametrize(
+    ("trips", "first", "reads_back"),
+    [(4, 0, False), (2, 0, False), (0, 0, False), (4, 1, False), (4, 1, True)],
+)
+def test_a_loop_fills_a_list(shape, trips, first, reads_back):
+    expected = np.zeros_like(X)
+    expected[first:trips] = np.cumsum(X[first:trips], 0)
+    net = running_sums(shape, trips, first, reads_back)
+    program = check_net(net, expected=[expected])
+    # Where the rows come in order the Loop stacks them, and they are joined to the rest afterwards.
+    assert ("Slice" in program.ops()) == (first == 0)
