@@ -12,6 +12,7 @@ from litert import (
     RELU6,
     SAME,
     VALID,
+    LiteRT,
     Net,
     Tensor,
     check_net,
@@ -121,6 +122,16 @@ def test_a_quantized_layer_is_one_group(name, dtype, bias_dtype):
     ops = [op for op in program.ops() if op != "Relu"]
     assert ops.count("DequantizeLinear") == 3
     assert not {"Transpose", "Cast", "Mul", "Add"} & set(ops)
+
+
+def test_an_int64_bias_shortens_the_factors():
+    x = fed(integers(np.int16, 1, 20, 20, 3), scale=0.1)
+    weights = fixed(integers(np.int8, 6, 1, 1, 3), scale=np.linspace(0.005, 0.01, 6))
+    bias = fixed(np.zeros(6, np.int64), scale=0.1 * weights.scale)
+    net = op_net("CONV_2D", x, weights, bias, results=Tensor(np.int16, scale=0.3), table=sliding("Conv2D"))
+    (expected,) = LiteRT(net.serialize()).run(net.main.feeds).values()
+    (got,) = Program(net.serialize()).run(net.main.feeds).values()
+    assert np.mean(got != expected) < 0.005
 
 
 def test_a_bias_beyond_32_bits():

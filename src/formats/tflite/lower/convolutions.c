@@ -24,13 +24,11 @@ typedef struct Convolution {
     Value *bias;
 } Convolution;
 
-// The weights are always the second input, and the bias follows them and the input.
 static Error *take_convolution(Lowering *lowering, int input_slot, Ints order, Convolution *out_layer) {
-    enum { WEIGHTS = 1 };
-    Value *weights = tflite_weights(lowering, input_slot, WEIGHTS);
+    Value *weights = tflite_weights(lowering, input_slot);
     out_layer->x = lowering_input(lowering, input_slot);
     out_layer->weights = build_permuted_weights(lowering->builder, weights, order);
-    out_layer->bias = tflite_bias(lowering, MAX(input_slot, WEIGHTS) + 1, input_slot, WEIGHTS);
+    out_layer->bias = tflite_bias(lowering, input_slot);
     TRY(take_sliding(lowering, order.count - 2, &out_layer->sliding));
     return require_rank(out_layer->x, order.count, "the input");
 }

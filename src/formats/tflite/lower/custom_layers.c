@@ -60,7 +60,7 @@ static Error *lower_transposed_convolution(Lowering *lowering) {
     Value *sizes = build_reach(builder, x, kernel, strides);
     weights = build_permuted_weights(builder, weights, INTS(3, 0, 1, 2));
     return lower_to(lowering, build_transposed_convolution(builder, &options.sliding, 1, x, weights,
-                                                           tflite_bias(lowering, 2, 0, 1), sizes));
+                                                           tflite_bias(lowering, 0), sizes));
 }
 
 // How far into its window each of a pool's `places` lies, along the height (0) or the width (1).

@@ -1,5 +1,11 @@
 #include "formats/tflite/lower/layers.h"
 
+#include <math.h>
+
+static int bias_slot(int input_slot) {
+    return MAX(input_slot, WEIGHTS_SLOT) + 1;
+}
+
 Value *tflite_signed_weights(Lowering *lowering, Value *stored, const Quantization *quantization) {
     Builder *builder = lowering->builder;
     Quantization symmetric = *quantization;
@@ -7,18 +13,40 @@ Value *tflite_signed_weights(Lowering *lowering, Value *stored, const Quantizati
     return tflite_dequantize(builder, build_cast(builder, stored, RABBET_INT8), &symmetric);
 }
 
-// The first hybrid models were written before there was a type for int8.
-Value *tflite_weights(Lowering *lowering, int input_slot, int weights_slot) {
-    Value *weights = lowering_input(lowering, weights_slot);
+// With an int64 bias, LiteRT keeps only 15 bits of the factor that takes a sum to the output's scale. That is
+// felt in an int16 result, so the weights get the scales which give the factors that it really applies.
+static Quantization applied_quantization(Lowering *lowering, int input_slot) {
+    const Node *node = lowering->node;
+    Quantization weights = *tflite_quantization(node->inputs[WEIGHTS_SLOT]);
+    const Quantization *input = tflite_quantization(node_input(node, input_slot));
+    const Quantization *output = tflite_quantization(node->output_count > 0 ? node->outputs[0] : NULL);
+    const Value *bias = node_input(node, bias_slot(input_slot));
+    if (!input || !output || !bias || bias->tensor.dtype != RABBET_INT64)
+        return weights;
+    double ratio = (double)input->scales.items[0] / output->scales.items[0];
+    float *scales = ARENA_ARRAY(lowering->scratch, float, weights.scales.count);
+    for (int i = 0; i < weights.scales.count; i++) {
+        int exponent = 0;
+        double fraction = frexp(weights.scales.items[i] * ratio, &exponent);
+        scales[i] = (float)(ldexp(MIN(round(fraction * 0x1p15), INT16_MAX), exponent - 15) / ratio);
+    }
+    weights.scales.items = scales;
+    return weights;
+}
+
+Value *tflite_weights(Lowering *lowering, int input_slot) {
+    Value *weights = lowering_input(lowering, WEIGHTS_SLOT);
     const Value *input = node_input(lowering->node, input_slot);
-    const Value *declared = node_input(lowering->node, weights_slot);
+    const Value *declared = node_input(lowering->node, WEIGHTS_SLOT);
     if (lowering->builder->error || !tflite_is_quantized(declared) || !input)
         return weights;
-    const Quantization *quantization = tflite_quantization(declared);
+    Value *stored = weights->producer->inputs[0];
+    Quantization quantization = applied_quantization(lowering, input_slot);
+    // The first hybrid models were written before there was a type for int8.
     bool is_mistyped = input->tensor.dtype == RABBET_FLOAT32 && declared->tensor.dtype == RABBET_UINT8 &&
-                       quantization->scales.count == 1 && quantization->zero_points.items[0] == 0;
-    return is_mistyped ? tflite_signed_weights(lowering, weights->producer->inputs[0], quantization)
-                       : weights;
+                       quantization.scales.count == 1 && quantization.zero_points.items[0] == 0;
+    return is_mistyped ? tflite_signed_weights(lowering, stored, &quantization)
+                       : tflite_dequantize(lowering->builder, stored, &quantization);
 }
 
 static bool fits_int32(const Value *bias) {
@@ -29,8 +57,9 @@ static bool fits_int32(const Value *bias) {
 }
 
 // An integer bias joins the sum of products, so it has their scale whatever the file says.
-Value *tflite_bias(Lowering *lowering, int slot, int input_slot, int weights_slot) {
+Value *tflite_bias(Lowering *lowering, int input_slot) {
     Builder *builder = lowering->builder;
+    int slot = bias_slot(input_slot);
     lowering_omit_if_empty(lowering, slot);
     Value *bias = lowering_optional_input(lowering, slot);
     if (!bias)
@@ -40,13 +69,13 @@ Value *tflite_bias(Lowering *lowering, int slot, int input_slot, int weights_slo
     if (!dtype_in(bias->tensor.dtype, DTYPES_INDEX))
         return bias;
     const Quantization *input = tflite_quantization(node_input(lowering->node, input_slot));
-    const Quantization *weights = tflite_quantization(node_input(lowering->node, weights_slot));
-    if (!input || !weights)
+    if (!input || !tflite_quantization(node_input(lowering->node, WEIGHTS_SLOT)))
         return builder_fail(builder, error_invalid("an integer bias needs scales on the input and weights"));
-    int count = weights->scales.count;
+    Quantization weights = applied_quantization(lowering, input_slot);
+    int count = weights.scales.count;
     float *scales = ARENA_ARRAY(lowering->scratch, float, count);
     for (int i = 0; i < count; i++)
-        scales[i] = input->scales.items[0] * weights->scales.items[i];
+        scales[i] = input->scales.items[0] * weights.scales.items[i];
     Quantization products = {{scales, count}, {ARENA_ARRAY(lowering->scratch, int64_t, count), count}};
     if (fits_int32(bias))
         return tflite_dequantize(builder, build_cast(builder, bias, RABBET_INT32), &products);

@@ -7,10 +7,12 @@
 #include "formats/formulas/windows.h"
 #include "formats/tflite/lower/rule.h"
 
-// As reals. The slots are those of the layer's input and weights.
-Value *tflite_weights(Lowering *lowering, int input_slot, int weights_slot);
-// NULL if it is omitted.
-Value *tflite_bias(Lowering *lowering, int slot, int input_slot, int weights_slot);
+// The input comes before the weights or just after them, and the bias follows both.
+enum { WEIGHTS_SLOT = 1 };
+
+// As reals. The bias is NULL if it is omitted.
+Value *tflite_weights(Lowering *lowering, int input_slot);
+Value *tflite_bias(Lowering *lowering, int input_slot);
 // Weights that are stored as uint8, and whose bits are those of int8 around 0.
 Value *tflite_signed_weights(Lowering *lowering, Value *stored, const Quantization *quantization);
 

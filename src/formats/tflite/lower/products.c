@@ -4,7 +4,7 @@
 #include "formats/tflite/lower/families.h"
 #include "formats/tflite/lower/layers.h"
 
-enum { INPUT, WEIGHTS, BIAS };
+enum { INPUT, WEIGHTS };
 enum { PLAIN_WEIGHTS, SHUFFLED_WEIGHTS };
 
 // What the DequantizeLinear of a quantized input reads, or else the input.
@@ -64,8 +64,8 @@ static Error *lower_fully_connected(Lowering *lowering) {
     Value *x = lowering_input(lowering, INPUT);
     TRY(require_rank(lowering_input(lowering, WEIGHTS), 2, "the weights"));
     Value *weights =
-        format == SHUFFLED_WEIGHTS ? build_unshuffled(lowering) : tflite_weights(lowering, INPUT, WEIGHTS);
-    Value *bias = tflite_bias(lowering, BIAS, INPUT, WEIGHTS);
+        format == SHUFFLED_WEIGHTS ? build_unshuffled(lowering) : tflite_weights(lowering, INPUT);
+    Value *bias = tflite_bias(lowering, INPUT);
     bool keeps_axes = lowering_take_int(lowering, "keep_num_dims", 0) && value_rank(x) != 2;
     if (keeps_axes && stored_input(lowering, INPUT) == x) {
         Value *product = build_batch_product(builder, x, false, weights, true);
