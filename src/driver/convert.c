@@ -59,9 +59,15 @@ static Error *prepare(const Conversion *conversion, Model *out_model) {
     Model source;
     TRY(model_type_outputs(&conversion->handle->model, conversion->arena, &options->warnings, &source));
     *out_model = source;
-    bool changes_opset = options->opset && options->opset != format->natural_opset(&source);
-    if (format == source.format && !changes_opset && !options->simplifies && !options->passes)
-        return NULL;
+    bool changes_opset = options->opset && format->natural_opset && options->opset != format->natural_opset(&source);
+    if (format->lower == source.format->lower && !changes_opset && !options->simplifies && !options->passes) {
+        Error *misfit = format == source.format ? NULL : format->check_expressible(&source, conversion->arena);
+        if (!misfit || !format->raise)
+            return misfit;
+        error_free(misfit);
+    }
+    if (!format->raise)
+        return error_unsupported("Rabbet writes the format %s only from a model that is in it, unchanged", format->name);
     return rewrite_at_some_opset(conversion, &source, out_model);
 }
 

@@ -117,6 +117,7 @@ static Error *add_part(Joining *joining, rabbet_model *part) {
         bool is_passed_on = !output->value->producer && !value_is_constant(output->value);
         Value *value = graph_add_value(joining->graph, is_passed_on ? "" : output->name);
         value->tensor = type_in(joining->graph, output->value);
+        value->alias = is_passed_on ? NULL : output->value->alias;
         node_set_output(node, port, value);
         const Value *twin = map_get(&joining->values, value->name);
         REQUIRE(!twin || twin->producer == node, "two parts give '%s'", value->name);
@@ -135,6 +136,7 @@ static void connect_part(Joining *joining, Node *node) {
             continue;
         Tensor type = type_in(joining->graph, wanted->items[slot]);
         inputs[slot] = graph_add_input(joining->graph, wanted->items[slot]->name, &type);
+        inputs[slot]->alias = wanted->items[slot]->alias;
         map_put(joining->arena, &joining->values, inputs[slot]->name, inputs[slot]);
     }
     node_set_inputs(node, (ValueList){inputs, wanted->count});

@@ -210,6 +210,9 @@ static Error *extract(void *context) {
     Extraction *extraction = context;
     rabbet_model *whole = extraction->split->model;
     const Tensor *types = extraction->split->types;
+    const Format *format = whole->model.format;
+    if (format->check_part)
+        TRY(format->check_part(&whole->model, &extraction->part->piece->nodes, extraction->arena));
     TRY(check_typed(&extraction->part->inputs, types));
     TRY(check_typed(&extraction->part->outputs, types));
     extraction->handle = model_derive(extraction->arena, whole);

@@ -98,6 +98,7 @@ typedef struct Extractor {
 
 static Value *keep(Extractor *extractor, const Value *original, Value *copy) {
     copy->record = original->record;
+    copy->alias = original->alias;
     return extractor->values[original->index] = copy;
 }
 

@@ -7,6 +7,7 @@
 #include "formats/tflite/operators.h"
 #include "formats/tflite/read_options.h"
 #include "formats/tflite/read_tensors.h"
+#include "formats/tflite/state.h"
 #include "graph/sort.h"
 
 enum {
@@ -332,11 +333,11 @@ static void give_aliases(const Subgraph *subgraph, const TfliteTensorMaps *maps)
 }
 
 Error *tflite_read(Model *model, const ModelFile *file) {
-    TfliteVariant variant = flat_has_identifier(file->bytes, CIRCLE_IDENTIFIER) ? VARIANT_CIRCLE : VARIANT_TFLITE;
+    TfliteVariant variant = tflite_variant_of(file->bytes);
     void *root = NULL;
     TRY(flat_decode(model->arena, &tflite_model_schema, (int)variant, file->bytes, &root));
     TfliteModelRecord *record = ARENA_NEW(model->arena, TfliteModelRecord);
-    record->table = root;
+    *record = (TfliteModelRecord){root, .file = file->bytes};
     model->record = record;
     model->graph = graph_create(model->arena);
     int64_t room = IMPLIED_BYTES + IMPLIED_BYTES_PER_BYTE * (int64_t)file->bytes.size;
@@ -352,6 +353,10 @@ Error *tflite_read(Model *model, const ModelFile *file) {
     if (record->signature) {
         give_aliases(entry, &record->signature->inputs);
         give_aliases(entry, &record->signature->outputs);
+    }
+    FOR_EACH_NODE (node, model->graph) {
+        if (tflite_is_initializer(node))
+            VECTOR_PUSH(model->arena, &record->initializers, node);
     }
     arena_destroy(reader.scratch);
     return NULL;

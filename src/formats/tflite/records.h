@@ -50,6 +50,8 @@ typedef struct TfliteNodeRecord {
 typedef struct TfliteModelRecord {
     const struct TfliteModel *table;         // as it was read, or NULL
     const struct TfliteSignature *signature; // that the graph stands for, or NULL
+    Bytes file;
+    NodeVector initializers; // the graph's CALL_ONCE nodes, as it was read
 } TfliteModelRecord;
 
 // For a raised model, which is written with one signature, from the aliases or names of its inputs and outputs.

@@ -10,6 +10,14 @@ typedef enum TfliteVariant { VARIANT_TFLITE = 1, VARIANT_CIRCLE = 2 } TfliteVari
 #define CIRCLE_IDENTIFIER "CIR0"
 #define DEFAULT_SIGNATURE "serving_default"
 
+static inline TfliteVariant tflite_variant_of(Bytes file) {
+    return flat_has_identifier(file, CIRCLE_IDENTIFIER) ? VARIANT_CIRCLE : VARIANT_TFLITE;
+}
+
+static inline int tflite_file_version(TfliteVariant variant) {
+    return variant == VARIANT_CIRCLE ? 0 : 3;
+}
+
 enum { TFLITE_OMITTED = -1 };
 enum { TFLITE_TYPE_RESOURCE = 13, TFLITE_TYPE_VARIANT = 14, TFLITE_NO_TYPE = INT8_MIN };
 enum { TFLITE_CODE_CUSTOM = 32, TFLITE_CODE_EXTENDED = 127 };
