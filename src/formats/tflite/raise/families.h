@@ -6,6 +6,13 @@
 #define TFLITE_RAISING_FAMILIES(FAMILY) \
     FAMILY(tflite_activation_raisings)  \
     FAMILY(tflite_binary_raisings)      \
+    FAMILY(tflite_edge_raisings)        \
+    FAMILY(tflite_indexing_raisings)    \
+    FAMILY(tflite_movement_raisings)    \
+    FAMILY(tflite_reduction_raisings)   \
+    FAMILY(tflite_search_raisings)      \
+    FAMILY(tflite_shape_raisings)       \
+    FAMILY(tflite_tree_raisings)        \
     FAMILY(tflite_unary_raisings)       \
     /* The list is in alphabetical order. */
 
