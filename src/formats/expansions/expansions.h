@@ -14,6 +14,8 @@ bool expand_group_norm(Builder *builder, const Node *node, Value **out_results);
 bool expand_hard_swish(Builder *builder, const Node *node, Value **out_results);
 bool expand_layer_norm(Builder *builder, const Node *node, Value **out_results);
 bool expand_mish(Builder *builder, const Node *node, Value **out_results);
+// RNN, GRU and LSTM, with every attribute.
+bool expand_recurrent(Builder *builder, const Node *node, Value **out_results);
 bool expand_rms_norm(Builder *builder, const Node *node, Value **out_results);
 bool expand_swish(Builder *builder, const Node *node, Value **out_results);
 bool expand_trilu(Builder *builder, const Node *node, Value **out_results);

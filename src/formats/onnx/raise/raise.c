@@ -6,6 +6,7 @@
 #include "formats/onnx/raise/raising.h"
 #include "formats/onnx/read.h"
 #include "formats/raising/names.h"
+#include "formats/raising/regions.h"
 #include "formats/raising/walk.h"
 #include "graph/constant.h"
 #include "passes/pass.h"

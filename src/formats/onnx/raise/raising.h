@@ -54,8 +54,6 @@ Error *raise_uniform_pow(Raising *raising);
 Error *raise_if(Raising *raising);
 Error *raise_loop(Raising *raising);
 Error *raise_optional(Raising *raising);
-// Has every region of the node read an outer value, and returns what stands for it in one of them.
-Value *region_capture_one(Node *node, Value *outer, const Graph *region);
 
 // layers.c
 Error *raise_attention_without_counts(Raising *raising);

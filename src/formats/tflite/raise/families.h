@@ -13,6 +13,9 @@
     FAMILY(tflite_search_raisings)      \
     FAMILY(tflite_shape_raisings)       \
     FAMILY(tflite_tree_raisings)        \
+    FAMILY(tflite_control_flow_raisings) \
+    FAMILY(tflite_sequence_raisings)    \
+    FAMILY(tflite_signal_raisings)      \
     FAMILY(tflite_unary_raisings)       \
     /* The list is in alphabetical order. */
 

@@ -3,6 +3,7 @@
 #include "formats/formats.h"
 #include "formats/raising/names.h"
 #include "formats/raising/walk.h"
+#include "formats/tflite/raise/control_flow.h"
 #include "formats/tflite/raise/families.h"
 #include "formats/tflite/raise/widening.h"
 #include "graph/constant.h"
@@ -79,7 +80,7 @@ static void remove_unread(Graph *graph) {
 
 static Error *raise_graph(Raiser *raiser, Graph *graph) {
     TRY(raise_nodes(&raiser->walk, graph));
-    outputs_separate(graph, 0);
+    tflite_separate_outputs(graph);
     TRY(raise_nodes(&raiser->walk, graph));
     remove_unread(graph);
     FOR_EACH_NODE (node, graph) {
@@ -93,8 +94,7 @@ static Error *raise_graph(Raiser *raiser, Graph *graph) {
 Error *tflite_raise(const Model *source, Graph *core, Target *target, Model *out_model) {
     Arena *scratch = arena_child(core->arena);
     Raiser raiser = {{scratch, target->opset, apply_rule, &raiser}};
-    if (core->initial_state.count > 0)
-        refusal_note(&raiser.walk, NEVER, error_unsupported("state"));
+    tflite_raise_state(core);
     TRY(raise_graph(&raiser, core));
     if (raiser.walk.refusals.count > 0)
         return error_unsupported("%s cannot express %s", target->opset == CIRCLE_OPSET ? "Circle" : "TFLite",
