@@ -26,3 +26,19 @@ Value *match_settled(const Value *value) {
     Value *counted = operand(operand(operand(missing, "Where", 0), "Equal", 0), "Size", 0);
     return counted && unreshaped(operand(flat, "Pad", 0)) == counted ? counted : NULL;
 }
+
+Value *build_grown(Builder *builder, Value *stack, Value *index) {
+    Value *zero = build_ints(builder, INTS(0));
+    Value *length = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", 1)), stack);
+    Value *last = build(builder, "Sub", length, build_int(builder, 1));
+    Value *missing = build(builder, "Max", build(builder, "Sub", index, last), zero);
+    Value *pads = build_with(builder, "Concat", ATTRIBUTES(int_attribute("axis", 0)), zero, missing);
+    return build(builder, "Pad", stack, pads, NULL, zero);
+}
+
+Value *match_grown(const Value *value, Value **out_index) {
+    Value *excess = operand(operand(operand(value, "Pad", 1), "Concat", 1), "Max", 0);
+    Value *measured = operand(operand(operand(excess, "Sub", 1), "Sub", 0), "Shape", 0);
+    *out_index = operand(excess, "Sub", 0);
+    return measured == operand(value, "Pad", 0) ? measured : NULL;
+}

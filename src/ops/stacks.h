@@ -10,3 +10,8 @@
 Value *build_settled(Builder *builder, Value *value, Value *shape);
 // The value that build_settled was given, if it gave this one. Otherwise NULL.
 Value *match_settled(const Value *value);
+
+// Adds rows of zeros until there is one at the index, an int64 list of one.
+Value *build_grown(Builder *builder, Value *stack, Value *index);
+// The stack that build_grown was given, and the index, if it gave this value. Otherwise NULL.
+Value *match_grown(const Value *value, Value **out_index);

@@ -1,5 +1,5 @@
-// A loop that writes row i of a carried tensor on trip i, and never reads it, copies the whole tensor on
-// every trip. This lets the Loop stack the rows instead. It is how TensorFlow's recurrent layers gather their
+// A loop that adds a row to a carried tensor on each trip, and never reads it, copies the whole tensor every
+// time. This lets the Loop stack the rows instead. It is how TensorFlow's recurrent layers gather their
 // results.
 #include "ops/stacks.h"
 
@@ -8,6 +8,13 @@
 #include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
+
+typedef struct RowWrite {
+    int port;
+    Value *row;
+    bool appends; // otherwise row i is written on trip i
+    bool grows;
+} RowWrite;
 
 static const Value *without_views_and_casts(const Value *value) {
     while (node_is_view(value->producer) ||
@@ -31,17 +38,44 @@ static bool counts_trips(const Node *loop, const Value *index) {
     return counter == body->inputs.items[LOOP_TRIP];
 }
 
-// The ScatterND that gives the carried value its next row.
-static const Node *match_row_write(const Node *loop, int port) {
+static const Value *unsettled(const Value *stack) {
+    const Value *source = match_settled(stack);
+    return source ? source : stack;
+}
+
+static bool match_scatter(const Node *loop, const Node *scatter, const Value *carried, RowWrite *write) {
+    if (!text_equal(node_string(scatter, "reduction"), "none") ||
+        !shape_same(value_shape(scatter->inputs[1]), &SHAPE(1)) || !counts_trips(loop, scatter->inputs[1]))
+        return false;
+    const Value *stack = unsettled(scatter->inputs[0]);
+    Value *last = NULL;
+    write->row = scatter->inputs[2];
+    write->grows = match_grown(stack, &last) == carried && counts_trips(loop, last);
+    return write->grows || stack == carried;
+}
+
+static bool match_append(const Node *concat, const Value *carried, RowWrite *write) {
+    if (concat->input_count != 2 || node_int(concat, "axis") != 0 ||
+        unsettled(concat->inputs[0]) != carried || !node_is_view(concat->inputs[1]->producer))
+        return false;
+    write->row = concat->inputs[1]->producer->inputs[0];
+    write->appends = true;
+    const Shape *slab = value_shape(concat->inputs[1]);
+    bool fits = slab->rank == value_rank(write->row) + 1 && shape_dim(slab, 0) == 1;
+    for (int axis = 1; axis < slab->rank && fits; axis++)
+        fits = dim_same(slab->dims[axis], value_shape(write->row)->dims[axis - 1]);
+    return fits;
+}
+
+static bool match_row_write(const Node *loop, RowWrite *write) {
     const Graph *body = loop->regions.items[0];
-    const Value *carried = body->inputs.items[LOOP_FIRST_CARRIED + port];
-    const Node *write = produced_by(body->outputs.items[1 + port].value, "ScatterND");
-    bool fits = write && text_equal(node_string(write, "reduction"), "none") &&
-                (write->inputs[0] == carried || match_settled(write->inputs[0]) == carried) &&
-                shape_same(value_shape(write->inputs[1]), &SHAPE(1)) &&
-                counts_trips(loop, write->inputs[1]) && value_rank(write->inputs[2]) != RANK_UNKNOWN &&
-                value_rank(loop->inputs[LOOP_FIRST_CARRIED + port]) > 0;
-    return fits ? write : NULL;
+    const Value *carried = body->inputs.items[LOOP_FIRST_CARRIED + write->port];
+    const Node *last = body->outputs.items[1 + write->port].value->producer;
+    bool fits = node_is(last, "ScatterND") ? match_scatter(loop, last, carried, write)
+                                           : node_is(last, "Concat") && match_append(last, carried, write);
+    return fits && value_rank(write->row) != RANK_UNKNOWN && value_rank(write->row) < MAX_RANK &&
+           dtype_in(write->row->tensor.dtype, DTYPES_WHOLE_BYTES) &&
+           value_rank(loop->inputs[LOOP_FIRST_CARRIED + write->port]) > 0;
 }
 
 static bool is_read_by(const Value *value, const bool *is_needed, int own_slot) {
@@ -87,23 +121,46 @@ static Value *build_row_shape(Builder *builder, Value *stack) {
     return build_with(builder, "Shape", ATTRIBUTES(int_attribute("start", 1)), stack);
 }
 
-// The rows that were written, and then those that the loop did not reach. Without any trip the stack has 0
-// for its open dimensions, and only the initial value may know them.
-static Value *build_whole(Builder *builder, Value *stack, Value *initial) {
+static Value *build_in_shape(Builder *builder, Value *value, Value *length, Value *row_shape) {
+    return build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), value,
+                      build_joined(builder, length, row_shape));
+}
+
+// The rows that were written, among those that the loop did not touch. Without any trip the stack has 0 for
+// its open dimensions, and only the initial value may know them.
+static Value *build_whole(Builder *builder, const RowWrite *write, Value *stack, Value *initial) {
     Value *row_shape = build_row_shape(builder, stack);
     if (!value_is_constant(row_shape) && value_rank(initial) == value_rank(stack))
         row_shape = build(builder, "Max", row_shape, build_row_shape(builder, initial));
     Value *trips = build_length(builder, stack);
-    Value *shape = build_joined(builder, build_length(builder, initial), row_shape);
-    Value *rest = build(builder, "Slice", build_settled(builder, initial, shape), trips,
-                        build_ints(builder, INTS(INT64_MAX)));
-    AttributeList exactly = ATTRIBUTES(int_attribute("allowzero", 1));
-    Value *written = build_with(builder, "Reshape", exactly, stack, build_joined(builder, trips, row_shape));
-    return build_with(builder, "Reshape", exactly, build_joined(builder, written, rest), shape);
+    Value *length = build_length(builder, initial);
+    Value *written = build_in_shape(builder, stack, trips, row_shape);
+    initial = build_settled(builder, initial, build_joined(builder, length, row_shape));
+    if (write->appends)
+        return build_joined(builder, initial, written);
+    Value *rest = build(builder, "Slice", initial, trips, build_ints(builder, INTS(INT64_MAX)));
+    Value *whole = build_joined(builder, written, rest);
+    return write->grows ? whole : build_in_shape(builder, whole, length, row_shape);
 }
 
-// The body has been changed already, so this must not fail: what may is tried beforehand.
-static bool replace_loop(Node *loop, int port, Arena *scratch) {
+// The body is changed in place, so what follows that must not fail, and is tried beforehand.
+static bool can_build_whole(const Node *loop, const RowWrite *write) {
+    Shape shape = {value_rank(write->row) + 1, {DIM_UNKNOWN}};
+    for (int axis = 1; axis < shape.rank; axis++)
+        shape.dims[axis] = value_shape(write->row)->dims[axis - 1];
+    Builder trial = {.graph = graph_create_region(loop->graph)};
+    Value *stack = graph_add_input(trial.graph, "", &(Tensor){write->row->tensor.dtype, .shape = shape});
+    Value *initial =
+        graph_add_input(trial.graph, "", &loop->inputs[LOOP_FIRST_CARRIED + write->port]->tensor);
+    build_whole(&trial, write, stack, initial);
+    bool is_sound = !trial.error;
+    error_free(trial.error);
+    return is_sound;
+}
+
+// Gives the Loop that takes its place.
+static Node *replace_loop(Node *loop, const RowWrite *write, Arena *scratch) {
+    int port = write->port;
     int slot = LOOP_FIRST_CARRIED + port;
     int count = loop->output_count;
     Value **inputs = arena_copy(scratch, loop->inputs, loop->input_count * sizeof(Value *));
@@ -112,36 +169,23 @@ static bool replace_loop(Node *loop, int port, Arena *scratch) {
     Builder builder = builder_before(loop);
     build_control_flow(&builder, "Loop", (ValueList){inputs, loop->input_count - 1}, loop->capture_count,
                        loop->regions.items, 1, count, outputs);
-    Value *whole = build_whole(&builder, outputs[count - 1], loop->inputs[slot]);
+    Value *stack = outputs[count - 1];
     memmove(outputs + port + 1, outputs + port, (count - 1 - port) * sizeof(Value *));
-    outputs[port] = whole;
-    return rewrite_outputs(&builder, loop, outputs);
-}
-
-static bool can_build_whole(Node *loop, int port, const Value *row) {
-    Shape shape = {value_rank(row) + 1, {DIM_UNKNOWN}};
-    for (int axis = 1; axis < shape.rank; axis++)
-        shape.dims[axis] = value_shape(row)->dims[axis - 1];
-    const Tensor *initial = &loop->inputs[LOOP_FIRST_CARRIED + port]->tensor;
-    Builder trial = {.graph = graph_create_region(loop->graph)};
-    build_whole(&trial, graph_add_input(trial.graph, "", &(Tensor){row->tensor.dtype, .shape = shape}),
-                graph_add_input(trial.graph, "", initial));
-    bool is_sound = !trial.error && dtype_in(row->tensor.dtype, DTYPES_WHOLE_BYTES);
-    error_free(trial.error);
-    return is_sound;
+    outputs[port] = build_whole(&builder, write, stack, loop->inputs[slot]);
+    return rewrite_outputs(&builder, loop, outputs) ? stack->producer : NULL;
 }
 
 bool stack_written_rows(Node *node) {
-    bool has_changed = false;
-    for (int port = 0; node_is(node, "Loop") && !has_changed && port < loop_carried_count(node); port++) {
-        const Node *write = match_row_write(node, port);
-        if (!write || value_rank(write->inputs[2]) == MAX_RANK ||
-            !can_build_whole(node, port, write->inputs[2]))
-            continue;
-        Arena *scratch = arena_child(node->graph->arena);
-        has_changed = stack_in_body(node->regions.items[0], port, write->inputs[2], scratch) &&
-                      replace_loop(node, port, scratch);
-        arena_destroy(scratch);
+    if (!node_is(node, "Loop"))
+        return false;
+    Arena *scratch = arena_child(node->graph->arena);
+    Node *loop = node;
+    for (int port = loop_carried_count(node) - 1; port >= 0 && loop && !loop->is_removed; port--) {
+        RowWrite write = {port};
+        if (match_row_write(loop, &write) && can_build_whole(loop, &write) &&
+            stack_in_body(loop->regions.items[0], port, write.row, scratch))
+            loop = replace_loop(loop, &write, scratch);
     }
-    return has_changed;
+    arena_destroy(scratch);
+    return loop != node;
 }

@@ -1,8 +1,11 @@
 """TensorLists in TFLite files. LiteRT has no kernels for Flex ops, so the answers are NumPy's."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from binding import Program, RabbetError
+from command_line import rabbet
 from flatbuffers import flexbuffers
 from litert import Net, Subgraph, Tensor, check_net, fed, fixed, ints, options
 from oracle import floats
@@ -108,71 +111,77 @@ def test_items_of_different_shapes_are_refused():
         Program(net.serialize()).run(net.main.feeds)
 
 
-def running_sums(shape, trips, first, reads_back):
+def carried(graph):
+    types = [(np.int32, ()), (np.int32, ()), (np.float32, (2, 3)), ("VARIANT", ()), ("VARIANT", ())]
+    return [graph.tensor(Tensor(dtype, shape, np.zeros(0))) for dtype, shape in types]
+
+
+def running_sums(shape, trips, first=0, style="set", length=4):
     """A WHILE that writes the running sums of X into a list, as a recurrent layer writes its results."""
     net = Net()
-    condition, body = Subgraph(net), Subgraph(net)
-
-    def carried(graph):
-        tensors = [
-            Tensor(t, s, np.zeros(0))
-            for t, s in [
-                (np.int32, ()),
-                (np.int32, ()),
-                (np.float32, (2, 3)),
-                ("VARIANT", ()),
-                ("VARIANT", ()),
-            ]
-        ]
-        return [graph.tensor(tensor) for tensor in tensors]
-
+    main, condition, body = net.main, Subgraph(net), Subgraph(net)
     step, limit, *_ = carried(condition)
     condition.give(condition.op("LESS", step, limit, results=Tensor(np.bool_)))
     step, limit, total, inputs, sums = carried(body)
-    item = flex(body, "TensorListGetItem", inputs, step, shape, results=Tensor())
-    if reads_back:
-        total = flex(
-            body,
-            "TensorListGetItem",
-            sums,
-            body.op("SUB", step, scalar(1), results=INTEGER),
-            ints(2, 3),
-            results=Tensor(),
-        )
-    total = body.op("ADD", total, item)
-    body.give(
-        body.op("ADD", step, scalar(1), results=INTEGER),
-        limit,
-        total,
-        inputs,
-        flex(body, "TensorListSetItem", sums, step, total),
-    )
-    main = net.main
-    x = fed(X, extras={"shapeSignature": [-1, -1, 3]})
-    lists = flex(main, "TensorListFromTensor", x, shape), flex(main, "TensorListReserve", shape, scalar(4))
+    if style == "read back":
+        previous = body.op("SUB", step, scalar(1), results=INTEGER)
+        total = flex(body, "TensorListGetItem", sums, previous, ints(2, 3), results=Tensor())
+    total = body.op("ADD", total, flex(body, "TensorListGetItem", inputs, step, shape, results=Tensor()))
+    if style == "push":
+        sums = flex(body, "TensorListPushBack", sums, total)
+    else:
+        sums = flex(body, "TensorListSetItem", sums, step, total, resizes=style == "grow")
+    body.give(body.op("ADD", step, scalar(1), results=INTEGER), limit, total, inputs, sums)
+    inputs = flex(main, "TensorListFromTensor", fed(X, extras={"shapeSignature": [-1, -1, 3]}), shape)
+    sums = flex(main, "TensorListReserve", shape, scalar(length))
     table = options("While", cond_subgraph_index=condition.index, body_subgraph_index=body.index)
-    results = main.op(
-        "WHILE",
-        scalar(first),
-        np.int32(trips),
-        X[0] * 0,
-        *lists,
-        results=[INTEGER, INTEGER, Tensor(), LIST, LIST],
-        table=table,
-    )
+    operands = scalar(first), np.int32(trips), X[0] * 0, inputs, sums
+    results = main.op("WHILE", *operands, results=[INTEGER, INTEGER, Tensor(), LIST, LIST], table=table)
     main.give(stack(main, results[4], ints(2, 3) if trips == 0 else shape))
     return net
 
 
-@pytest.mark.parametrize("shape", [scalar(-1), ints(-1, 3), ints(2, 3)])
+def check_loop(net, expected, is_stacked, folder):
+    """Also as ONNX, where it shows whether the body still copies the list on every trip."""
+    check_net(net, expected=[expected])
+    source, target = folder / "loop.tflite", folder / "loop.onnx"
+    source.write_bytes(net.serialize())
+    rabbet("convert", source, target, "--optimize")
+    [loop] = [node for node in onnx.load(target).graph.node if node.op_type == "Loop"]
+    body = loop.attribute[0].g
+    results = {output.name for output in body.output}
+    last_ops = {node.op_type for node in body.node if node.output[0] in results}
+    assert last_ops.isdisjoint({"Concat", "ScatterND"}) == is_stacked
+    [answer] = onnxruntime.InferenceSession(target).run(
+        None, {k: np.asarray(v) for k, v in net.main.feeds.items()}
+    )
+    np.testing.assert_allclose(answer, expected, rtol=1e-6, strict=True)
+
+
+SHAPES = [scalar(-1), ints(-1, 3), ints(2, 3)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
-    ("trips", "first", "reads_back"),
-    [(4, 0, False), (2, 0, False), (0, 0, False), (4, 1, False), (4, 1, True)],
+    ("trips", "first", "style"),
+    [(4, 0, "set"), (2, 0, "set"), (0, 0, "set"), (4, 1, "set"), (4, 1, "read back"), (2, 0, "grow")],
 )
-def test_a_loop_fills_a_list(shape, trips, first, reads_back):
+def test_a_loop_fills_a_list(shape, trips, first, style, tmp_path):
     expected = np.zeros_like(X)
     expected[first:trips] = np.cumsum(X[first:trips], 0)
-    net = running_sums(shape, trips, first, reads_back)
-    program = check_net(net, expected=[expected])
-    # Where the rows come in order the Loop stacks them, and they are joined to the rest afterwards.
-    assert ("Slice" in program.ops()) == (first == 0)
+    check_loop(running_sums(shape, trips, first, style), expected, first == 0, tmp_path)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("style", "length"), [("grow", 0), ("grow", 1), ("push", 0), ("push", 1)])
+def test_a_loop_lengthens_a_list(shape, style, length, tmp_path):
+    unset = np.zeros_like(X[: length if style == "push" else 0])
+    expected = np.concatenate([unset, np.cumsum(X, 0)])
+    check_loop(running_sums(shape, 4, 0, style, length), expected, True, tmp_path)
+
+
+def test_a_list_of_one_is_its_item():
+    net = Net()
+    items = flex(net.main, "TensorListReserve", ints(-1, 3), scalar(1))
+    net.main.give(stack(net.main, flex(net.main, "TensorListSetItem", items, scalar(0), X[0])))
+    assert len(check_net(net, expected=[X[:1]]).ops()) == 1

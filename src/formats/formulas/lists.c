@@ -43,15 +43,10 @@ Value *build_list_length(Builder *builder, Value *list) {
     return build_cast(builder, build_lone(builder, build_dim(builder, list, 0)), RABBET_INT32);
 }
 
-// A negative amount shortens it.
-static Value *build_longer(Builder *builder, Value *list, Value *amount) {
-    Value *zero = build_size(builder, 0);
-    return build(builder, "Pad", list, build_joined(builder, 0, VALUES(zero, amount)), NULL, zero);
-}
-
 Value *build_list_resize(Builder *builder, Value *list, Value *length) {
-    return build_longer(
-        builder, list, build(builder, "Sub", build_index_list(builder, length), build_dim(builder, list, 0)));
+    Value *zero = build_size(builder, 0);
+    Value *added = build(builder, "Sub", build_index_list(builder, length), build_dim(builder, list, 0));
+    return build(builder, "Pad", list, build_joined(builder, 0, VALUES(zero, added)), NULL, zero);
 }
 
 Value *build_list_get(Builder *builder, Value *list, Value *indices, Value *item_shape) {
@@ -61,10 +56,15 @@ Value *build_list_get(Builder *builder, Value *list, Value *indices, Value *item
 
 Value *build_list_set(Builder *builder, Value *list, Value *indices, Value *items, bool grows) {
     indices = build_cast(builder, indices, RABBET_INT64);
+    // A recurrent layer that gives only its last result keeps it in a list of one.
+    if (shape_dim(value_shape(list), 0) == 1 && value_rank(indices) == 0 && first_element(indices) == 0)
+        return build_unsqueezed(builder, items, 0);
     if (grows) {
-        Value *needed = build_with_number(builder, "Add",
-                                          build(builder, "ReduceMax", build_index_list(builder, indices)), 1);
-        list = build_list_resize(builder, list, build(builder, "Max", needed, build_dim(builder, list, 0)));
+        Value *last = build_index_list(builder, indices);
+        if (value_rank(indices) != 0)
+            last =
+                build(builder, "ReduceMax", build_joined(builder, 0, VALUES(last, build_size(builder, -1))));
+        list = build_grown(builder, list, last);
     }
     list = settle_items(builder, list, 1, build_dims(builder, items, known_rank(builder, indices), MAX_RANK));
     return build(builder, "ScatterND", list, build_unsqueezed(builder, indices, -1), items);
