@@ -404,6 +404,7 @@ def converted(net):
     return model
 
 
+@pytest.mark.usefixtures("in_scratch_folder")
 @pytest.mark.parametrize(
     ("net", "op"),
     [
@@ -422,6 +423,7 @@ def test_onnx_runtime_agrees_on_the_converted_model(net, op):
     assert_outputs({name: got[name] for name in expected}, expected)
 
 
+@pytest.mark.usefixtures("in_scratch_folder")
 @pytest.mark.parametrize(("clip", "op"), [(10.0, "LSTM"), (0.5, "Loop")])
 def test_a_clip_is_dropped_only_where_it_cannot_be_reached(clip, op):
     net = sequence_lstm(cell_clip=clip)
