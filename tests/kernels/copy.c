@@ -29,7 +29,28 @@ static void check_one_copy(Harness *harness, bool transposes, int64_t padding) {
     assert_memory_equal(to, expected, to_count * sizeof(float));
 }
 
+static void check_one_fill(Harness *harness) {
+    WordCopy copy = {.from_stride = harness_between(harness, 0, 2),
+                     .rows = random_size(harness),
+                     .columns = random_size(harness)};
+    copy.to_stride = copy.columns + harness_between(harness, 0, 2);
+    int64_t to_count = (copy.rows - 1) * copy.to_stride + copy.columns;
+    const float *from = harness_floats(harness, (copy.rows - 1) * copy.from_stride + 1);
+    float *to = harness_floats(harness, to_count);
+    float *expected = arena_copy(harness->arena, to, to_count * sizeof(float));
+    for (int64_t at = 0; at < to_count; at++) {
+        if (at % copy.to_stride < copy.columns)
+            expected[at] = from[at / copy.to_stride * copy.from_stride];
+    }
+    copy.from = from;
+    copy.to = to;
+    harness->kernels->copy->fill(&copy);
+    assert_memory_equal(to, expected, to_count * sizeof(float));
+}
+
 void check_copy(Harness *harness) {
+    for (int trial = 0; trial < 100; trial++, arena_reset(harness->arena))
+        check_one_fill(harness);
     for (int trial = 0; trial < 400; trial++, arena_reset(harness->arena))
         check_one_copy(harness, trial % 3 != 0, trial & 2);
 }

@@ -4,7 +4,7 @@
 
 enum { FROM, TO, WORD = 4 };
 
-typedef enum Method { BY_ROWS, BY_TRANSPOSING, BY_ELEMENTS } Method;
+typedef enum Method { BY_ROWS, BY_FILLING, BY_TRANSPOSING, BY_ELEMENTS } Method;
 
 // Two of its axes make a plane, which one call copies. Strides and offsets count elements.
 typedef struct Box {
@@ -56,6 +56,8 @@ static void choose_plane(Box *box) {
         }
     }
     box->method = is_adjacent(&inner) && box->size % WORD == 0 ? BY_ROWS : BY_ELEMENTS;
+    if (box->size == WORD && inner.strides[FROM] == 0 && inner.strides[TO] == 1)
+        box->method = BY_FILLING;
     box->columns = inner;
     box->rows = axes_take(&box->planes, 0);
     box->is_cut_by_columns = box->rows.extent == 1;
@@ -104,9 +106,10 @@ static void copy_block(const CopyKernels *kernels, const Box *box, int64_t plane
     const char *from = box->from + at[FROM] * box->size;
     char *to = box->to + at[TO] * box->size;
     int64_t words = box->size / WORD;
-    if (box->method == BY_ROWS) {
-        kernels->rows(&(WordCopy){from, rows->strides[FROM] * words, to, rows->strides[TO] * words,
-                                  block.rows, block.columns * words});
+    if (box->method == BY_ROWS || box->method == BY_FILLING) {
+        WordCopy copy = {from,       rows->strides[FROM] * words, to, rows->strides[TO] * words,
+                         block.rows, block.columns * words};
+        (box->method == BY_ROWS ? kernels->rows : kernels->fill)(&copy);
     } else if (box->method == BY_TRANSPOSING) {
         kernels->transpose(
             &(WordCopy){from, rows->strides[FROM], to, columns->strides[TO], block.rows, block.columns});

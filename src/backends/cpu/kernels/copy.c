@@ -23,6 +23,20 @@ static void copy_rows(const WordCopy *shared) {
     }
 }
 
+static void fill_rows(const WordCopy *shared) {
+    WordCopy copy = *shared;
+    int64_t last = copy.columns - LANES;
+    for (int64_t row = 0; row < copy.rows; row++) {
+        float word = 0;
+        memcpy(&word, (const Word *)copy.from + row * copy.from_stride, sizeof word);
+        Vector words = vector_splat(word);
+        Word *to = (Word *)copy.to + row * copy.to_stride;
+        for (int64_t i = 0; i < last; i += LANES)
+            vector_store(to + i, words);
+        vector_store_up_to(to + MAX(last, 0), words, copy.columns);
+    }
+}
+
 INLINE void transpose_tile(const WordCopy *copy, int64_t row, int64_t column, int64_t rows, int64_t columns) {
     const Word *from = (const Word *)copy->from + row * copy->from_stride + column;
     Word *to = (Word *)copy->to + column * copy->to_stride + row;
@@ -92,4 +106,4 @@ static void transpose(const WordCopy *copy) {
         transpose_in_tiles(*copy);
 }
 
-const CopyKernels ISA_NAME(copy_kernels) = {copy_rows, transpose};
+const CopyKernels ISA_NAME(copy_kernels) = {copy_rows, transpose, fill_rows};

@@ -19,4 +19,6 @@ enum { SHORT_ROW = 16, SHORT_ROWS_AT_ONCE = 128 };
 typedef struct CopyKernels {
     void (*rows)(const WordCopy *copy);
     void (*transpose)(const WordCopy *copy);
+    // Gives each row copies of the first word of the source's.
+    void (*fill)(const WordCopy *copy);
 } CopyKernels;
