@@ -45,9 +45,27 @@ FIND_EXTREME(find_float64, double, isnan(best))
 FIND_EXTREME(find_int64, int64_t, false)
 FIND_EXTREME(find_uint64, uint64_t, false)
 
+// The usual case, of a class for each pixel, has short lines on which branches would be mispredicted.
+static int64_t find_float32_quickly(const void *line, const Lines *lines, bool is_max, bool prefers_last) {
+    if (!is_max || prefers_last)
+        return find_float32(line, lines, is_max, prefers_last);
+    const float *x = line;
+    float best = *x;
+    float sum = *x;
+    int64_t found = 0;
+    for (int64_t i = 1; i < lines->length; i++) {
+        x += lines->inner;
+        int64_t if_better = i & -(int64_t)(*x > best);
+        found = MAX(found, if_better);
+        best = best > *x ? best : *x;
+        sum += *x;
+    }
+    return isnan(sum) ? find_float32(line, lines, is_max, prefers_last) : found;
+}
+
 static Error *run_extreme(const OpCall *call) {
     static int64_t (*const finders[])(const void *, const Lines *, bool,
-                                      bool) = {[RABBET_FLOAT32] = find_float32,
+                                      bool) = {[RABBET_FLOAT32] = find_float32_quickly,
                                                [RABBET_FLOAT64] = find_float64,
                                                [RABBET_INT64] = find_int64,
                                                [RABBET_UINT64] = find_uint64};

@@ -89,6 +89,11 @@ def test_extremes_with_ties(op):
         check_op(op, np.round(floats(4, 5, 6)), axis=axis, keepdims=last, select_last_index=last)
 
 
+def test_the_largest_among_infinities_and_nans():
+    x = np.float32([[1, np.nan, 3, np.nan], [-np.inf, np.inf, 2, np.inf], [-np.inf] * 4, [-0.0, 0, -1, 0]])
+    assert_same(run_op("ArgMax", x, axis=1, keepdims=0), x.argmax(1))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
 def test_cumulative_sum(dtype):
     for axis, exclusive, reverse in itertools.product([0, 1, -1], [0, 1], [0, 1]):
