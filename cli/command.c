@@ -29,6 +29,8 @@ static const Option options[] = {
     {OPTIONS_CONVERT, 0, "passes", REPEATED, FIELD(passes), "A,B",
      "run these passes; any other name lists them"},
     {OPTIONS_CONVERT, 0, "opset", COUNT, FIELD(opset), "N", "move to this opset of ONNX, from 13 up"},
+    {OPTIONS_CONVERT, 0, "channels-last", FLAG, FIELD(channels_last), "",
+     "put the channels last in image inputs and outputs"},
     {OPTIONS_PARTITION, 'o', "output", TEXT, FIELD(folder), "DIR",
      "write each part as a model, and a .conn.json"},
     {OPTIONS_PARTITION, 0, "min-segment-size", COUNT, FIELD(min_segment_size), "N",

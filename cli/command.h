@@ -18,6 +18,7 @@ typedef struct Call {
     bool optimize;
     Texts passes;
     int opset;
+    bool channels_last;
     Texts inputs;
     Texts outputs;
     Texts shapes;

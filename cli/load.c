@@ -89,6 +89,7 @@ static rabbet_options *create_options(const Call *call) {
         set_dim(options, call->dims.items[i]);
     if (call->opset)
         check_option(rabbet_options_set_opset(options, call->opset));
+    rabbet_options_set_channels_last(options, call->channels_last);
     Texts passes = texts_split(texts_join(call->passes, ","), ",; ");
     if (call->optimize)
         texts_add(&passes, "all");

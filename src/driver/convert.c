@@ -1,6 +1,7 @@
 #include "driver/convert.h"
 
 #include "driver/boundary.h"
+#include "driver/image_ends.h"
 #include "driver/lower.h"
 #include "driver/selecting.h"
 #include "formats/formats.h"
@@ -19,14 +20,21 @@ static Error *rewrite(const Conversion *conversion, const Model *source, Target 
                       Model *out_model) {
     const Options *options = conversion->options;
     const Format *format = conversion->format;
+    bool keeps_dialect = format->lower == source->format->lower;
     Model lowered = *source;
-    lowered.target_opset = format == source->format ? target->opset : 0;
+    lowered.target_opset = keeps_dialect ? target->opset : 0;
     Graph *core = NULL;
     TRY(model_lower(&lowered, arena, &core));
-    PassSet passes = options->passes | (options->simplifies ? ~format->unwanted_passes(target->opset) : 0);
-    TRY(selection_optimize(source, &options->selection, core,
-                           &(PassOptions){.is_for_file = true, .skipped = ~passes}));
-    return format->raise(source, core, target, out_model);
+    Model declared = *source;
+    if (options->has_channels_last_ends)
+        TRY(image_ends_move_channels(source, core, &declared));
+    // Without the passes, a change of layout would leave Transposes around every layer.
+    bool simplifies = options->simplifies || !keeps_dialect || options->has_channels_last_ends;
+    PassSet passes = options->passes | (simplifies ? ~format->unwanted_passes(target->opset) : 0);
+    TRY(selection_optimize(
+        source, &options->selection, core,
+        &(PassOptions){format->has_channels_last, .is_for_file = true, .skipped = ~passes}));
+    return format->raise(&declared, core, target, out_model);
 }
 
 // Unless the user chose the opset, a later one may be taken, with a warning. Lowering and the passes go by
@@ -59,15 +67,20 @@ static Error *prepare(const Conversion *conversion, Model *out_model) {
     Model source;
     TRY(model_type_outputs(&conversion->handle->model, conversion->arena, &options->warnings, &source));
     *out_model = source;
-    bool changes_opset = options->opset && format->natural_opset && options->opset != format->natural_opset(&source);
-    if (format->lower == source.format->lower && !changes_opset && !options->simplifies && !options->passes) {
-        Error *misfit = format == source.format ? NULL : format->check_expressible(&source, conversion->arena);
+    REQUIRE(!options->opset || format->has_opsets, "the format %s has no opsets", format->name);
+    bool changes_opset = options->opset && options->opset != format->natural_opset(&source);
+    bool rewrites =
+        changes_opset || options->simplifies || options->passes || options->has_channels_last_ends;
+    if (format->lower == source.format->lower && !rewrites) {
+        Error *misfit =
+            format == source.format ? NULL : format->check_expressible(&source, conversion->arena);
         if (!misfit || !format->raise)
             return misfit;
         error_free(misfit);
     }
     if (!format->raise)
-        return error_unsupported("Rabbet writes the format %s only from a model that is in it, unchanged", format->name);
+        return error_unsupported("Rabbet writes the format %s only from a model that is in it, unchanged",
+                                 format->name);
     return rewrite_at_some_opset(conversion, &source, out_model);
 }
 

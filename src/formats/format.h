@@ -41,6 +41,8 @@ typedef struct Target {
 struct Format {
     const char *name;
     bool has_signatures;
+    bool has_channels_last; // the layout of its convolutions and pools
+    bool has_opsets;        // that users may choose among
     // By a glance at the content. A damaged file of this format should still be claimed, for the sake of
     // the reader's message.
     bool (*recognizes)(Bytes bytes);
@@ -54,13 +56,14 @@ struct Format {
     // Builds the core graph, with the same inputs and outputs, in the empty graph `core`, which may borrow
     // from the model. The model does not change, so many threads may lower it at once.
     Error *(*lower)(const Model *model, Graph *core);
-    // Fails if these nodes of the model's graph cannot be a model apart from the rest. The member may be NULL.
+    // Fails if these nodes of the model's graph cannot be a model apart from the rest. The member may be
+    // NULL.
     Error *(*check_part)(const Model *whole, const NodeVector *nodes, Arena *scratch);
 
     // Those of the files that it writes, ending with an empty one.
     const Extension *extensions;
-    // Formats with one `lower` share a dialect. This fails if a model of another such format cannot be written
-    // as it is. The member is NULL for a format that has its dialect to itself.
+    // Formats with one `lower` share a dialect. This fails if a model of another such format cannot be
+    // written as it is. The member is NULL for a format that has its dialect to itself.
     Error *(*check_expressible)(const Model *model, Arena *scratch);
     // Writes a graph in this format's dialect, and what its records hold. Values have the names that they are
     // to have in the file. The file appears whole or not at all, with any others that it needs.

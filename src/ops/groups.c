@@ -11,7 +11,8 @@ static bool has_constant_parameters(const Node *node) {
 }
 
 bool node_has_scaling(const Node *node) {
-    if (!(node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear")) || !has_constant_parameters(node))
+    if (!(node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear")) ||
+        !has_constant_parameters(node))
         return false;
     Dim count = tensor_count(&node->inputs[SCALE]->tensor);
     return count == 1 || (count > 1 && value_rank(node->inputs[INPUT]) != RANK_UNKNOWN);
@@ -21,7 +22,8 @@ Scaling scaling_of(const Node *node) {
     const Value *integers = node_is(node, "QuantizeLinear") ? node->outputs[0] : node->inputs[INPUT];
     const Tensor *scales = &node->inputs[SCALE]->tensor;
     Scaling scaling = {integers->tensor.dtype, tensor_count(scales), .scales = scales,
-                       .zero_points = node_input(node, ZERO_POINT) ? &node->inputs[ZERO_POINT]->tensor : NULL};
+                       .zero_points =
+                           node_input(node, ZERO_POINT) ? &node->inputs[ZERO_POINT]->tensor : NULL};
     if (scaling.count > 1) {
         int64_t axis = node_int(node, "axis");
         scaling.axis = (int)(axis < 0 ? axis + value_rank(node->inputs[INPUT]) : axis);
@@ -50,7 +52,8 @@ bool scaling_equal(const Scaling *a, const Scaling *b) {
     if (a->dtype != b->dtype || a->count != b->count || a->axis != b->axis || a->block_size != b->block_size)
         return false;
     for (int64_t i = 0; i < a->count; i++) {
-        if (scaling_scale(a, i) != scaling_scale(b, i) || scaling_zero_point(a, i) != scaling_zero_point(b, i))
+        if (scaling_scale(a, i) != scaling_scale(b, i) ||
+            scaling_zero_point(a, i) != scaling_zero_point(b, i))
             return false;
     }
     return true;
@@ -71,7 +74,8 @@ bool match_quantized_group(const Node *node, QuantizedGroup *out_group) {
         return false;
     for (int slot = 0; slot < node->input_count; slot++) {
         const Value *input = node->inputs[slot];
-        if (input && dtype_is_float(input->tensor.dtype) && !value_is_constant(input) && !match_dequantize(input))
+        if (input && dtype_is_float(input->tensor.dtype) && !value_is_constant(input) &&
+            !match_dequantize(input))
             return false;
     }
     Node *reader = value_sole_reader(node->outputs[0]);

@@ -1,11 +1,13 @@
 // Gives convolution, pooling and normalization the layout that is asked for, by putting each between two
 // Transposes. The other passes then cancel those.
+#include "passes/layout.h"
+
 #include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/permutation.h"
 #include "passes/rewrite.h"
 
-static bool change_layout(Node *node, bool channels_last) {
+bool node_change_layout(Node *node, bool channels_last) {
     int rank = MAX(value_rank(node->inputs[0]), value_rank(node->outputs[0]));
     // MaxPool's indices count elements in one layout.
     if (rank < 2 || node->output_count > 1)
@@ -23,7 +25,7 @@ bool set_layout(Graph *graph, const PassOptions *options) {
     bool has_changed = false;
     FOR_EACH_NODE (node, graph) {
         if ((node_int_or(node, "channels_last", options->channels_last) != 0) != options->channels_last)
-            has_changed |= change_layout(node, options->channels_last);
+            has_changed |= node_change_layout(node, options->channels_last);
     }
     return has_changed;
 }

@@ -55,6 +55,7 @@ static Error *read_and_survey(Model *model, const ModelFile *file) {
 
 const Format onnx_format = {
     .name = "onnx",
+    .has_opsets = true,
     .recognizes = recognizes,
     .read = read_and_survey,
     .supports = onnx_supports,

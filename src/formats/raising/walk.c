@@ -51,7 +51,8 @@ Error *raise_nodes(RaisingWalk *walk, Graph *graph) {
 
 // Gives an input or an output the type that the source declares, as far as it does.
 static void declare_as(Value *value, const Value *declared, bool has_record) {
-    value->record = has_record && !value_is_constant(declared) ? declared->record : NULL;
+    if (has_record && !value_is_constant(declared))
+        value->record = declared->record;
     if (declared->tensor.dtype == RABBET_UNDEFINED ||
         (declared->tensor.dtype != RABBET_LIST && value_rank(declared) == RANK_UNKNOWN))
         return;

@@ -52,9 +52,11 @@ typedef struct TfliteModelRecord {
     const struct TfliteSignature *signature; // that the graph stands for, or NULL
     Bytes file;
     NodeVector initializers; // the graph's CALL_ONCE nodes, as it was read
+    bool has_same_ends; // it was raised from the whole file, so what describes its inputs and outputs holds
 } TfliteModelRecord;
 
-// For a raised model, which is written with one signature, from the aliases or names of its inputs and outputs.
+// For a raised model, which is written with one signature, from the aliases or names of its inputs and
+// outputs.
 static inline const TfliteModelRecord *tflite_empty_record(Arena *arena) {
     return ARENA_NEW(arena, TfliteModelRecord);
 }

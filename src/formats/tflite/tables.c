@@ -5,9 +5,9 @@
 #include "formats/tflite/write_options.h"
 #include "graph/convert.h"
 
-// These name tensors or operators by number, or describe the inputs and outputs.
+// These name tensors or operators by number.
 static const char *const fragile_metadata[] = {
-    "OfflineMemoryAllocation", "ONE_op_table", "ONE_source_table", "TFLITE_METADATA", "debug_metadata",
+    "OfflineMemoryAllocation",    "ONE_op_table", "ONE_source_table", "debug_metadata",
     "model_control_dependencies",
 };
 
@@ -77,7 +77,8 @@ static void make_block_parameters(Arena *arena, const Value *value, TfliteTensor
     convert_elements(scales.data, scales.dtype, quantization->scales.items, RABBET_FLOAT32, count);
     record->block_scales = block_parameter(arena, value, "scales", scales);
     Tensor zero_points = {RABBET_INT32, .shape = SHAPE(count), .data = ARENA_ARRAY(arena, int32_t, count)};
-    convert_elements(zero_points.data, zero_points.dtype, quantization->zero_points.items, RABBET_INT64, count);
+    convert_elements(zero_points.data, zero_points.dtype, quantization->zero_points.items, RABBET_INT64,
+                     count);
     for (int i = 0; i < count && !record->block_zero_points; i++) {
         if (quantization->zero_points.items[i] != 0)
             record->block_zero_points = block_parameter(arena, value, "zero_points", zero_points);
@@ -95,7 +96,8 @@ static Error *write_blocks(Maker *maker, Sheet *sheet, const Value *value, Tflit
     blocks->block_size = record.quantization.block_size;
     blocks->zero_points = TFLITE_OMITTED;
     TRY(add_tensor(maker, sheet, record.block_scales, &blocks->scales));
-    return record.block_zero_points ? add_tensor(maker, sheet, record.block_zero_points, &blocks->zero_points) : NULL;
+    return record.block_zero_points ? add_tensor(maker, sheet, record.block_zero_points, &blocks->zero_points)
+                                    : NULL;
 }
 
 static Error *write_quantization(Maker *maker, Sheet *sheet, const Value *value, TfliteTensor *tensor) {
@@ -106,7 +108,8 @@ static Error *write_quantization(Maker *maker, Sheet *sheet, const Value *value,
     if (quantization->block_size > 0)
         return write_blocks(maker, sheet, value, table);
     table->scale = (FlatArray){quantization->scales.items, quantization->scales.count, FLAT_FLOAT};
-    table->zero_point = (FlatArray){quantization->zero_points.items, quantization->zero_points.count, FLAT_INT64};
+    table->zero_point =
+        (FlatArray){quantization->zero_points.items, quantization->zero_points.count, FLAT_INT64};
     table->quantized_dimension = quantization->scales.count > 1 ? quantization->axis : 0;
     return NULL;
 }
@@ -170,11 +173,13 @@ static Error *number_values(Maker *maker, Sheet *sheet, ValueList values, FlatAr
 // ---- Operators ----
 
 static int64_t add_code(Maker *maker, int64_t number, const char *custom_code, int64_t version) {
-    const char *key = arena_format(maker->arena, "%d %d %s", (int)number, (int)version, custom_code ? custom_code : "");
+    const char *key =
+        arena_format(maker->arena, "%d %d %s", (int)number, (int)version, custom_code ? custom_code : "");
     const int64_t *known = map_get(&maker->codes, key);
     if (known)
         return *known;
-    TfliteOperatorCode code = {&tflite_operator_code_schema, MIN(number, TFLITE_CODE_EXTENDED), custom_code, version, number};
+    TfliteOperatorCode code = {&tflite_operator_code_schema, MIN(number, TFLITE_CODE_EXTENDED), custom_code,
+                               version, number};
     map_put(maker->arena, &maker->codes, key, boxed(maker->arena, maker->tables->operator_codes.count));
     VECTOR_PUSH(maker->arena, &maker->tables->operator_codes, arena_copy(maker->arena, &code, sizeof code));
     return maker->tables->operator_codes.count - 1;
@@ -189,7 +194,8 @@ static Error *write_op(Maker *maker, const Node *node, bool was_read, TfliteOper
         const TfliteOperatorCode *code = maker->record->table->operator_codes.items[table->opcode_index];
         table->opcode_index = add_code(maker, tflite_builtin_code(code), code->custom_code, code->version);
     } else if (op) {
-        table->opcode_index = add_code(maker, op->code, is_custom ? node->op_name : NULL, tflite_op_version(node, op));
+        table->opcode_index =
+            add_code(maker, op->code, is_custom ? node->op_name : NULL, tflite_op_version(node, op));
     } else {
         return error_internal("there is no such op");
     }
@@ -249,7 +255,8 @@ static Error *add_subgraph(Maker *maker, const Graph *graph, int64_t *out_index)
     if (known)
         return NULL;
     map_put_address(arena, &maker->subgraphs, graph, boxed(arena, *out_index));
-    Sheet sheet = {flat_create(arena, &tflite_subgraph_schema), ARENA_ARRAY(arena, int64_t, graph->value_count)};
+    Sheet sheet = {flat_create(arena, &tflite_subgraph_schema),
+                   ARENA_ARRAY(arena, int64_t, graph->value_count)};
     TfliteSubgraph *table = sheet.table;
     VECTOR_PUSH(arena, &maker->tables->subgraphs, table);
     table->name = *graph->name || *out_index > 0 ? graph->name : "main";
@@ -267,7 +274,8 @@ static Error *add_subgraph(Maker *maker, const Graph *graph, int64_t *out_index)
 
 // ---- The model ----
 
-static void add_to_signature(Arena *arena, const char *key, int64_t index, Map *keys, TfliteTensorMaps *maps) {
+static void add_to_signature(Arena *arena, const char *key, int64_t index, Map *keys,
+                             TfliteTensorMaps *maps) {
     if (map_get(keys, key))
         return;
     TfliteTensorMap map = {&tflite_tensor_map_schema, key, index};
@@ -280,7 +288,8 @@ static void add_signature(Maker *maker) {
     const Graph *graph = maker->model->graph;
     const TfliteSubgraph *subgraph = maker->tables->subgraphs.items[0];
     TfliteSignature *signature = flat_create(arena, &tflite_signature_schema);
-    signature->signature_key = maker->record->signature ? maker->record->signature->signature_key : DEFAULT_SIGNATURE;
+    signature->signature_key =
+        maker->record->signature ? maker->record->signature->signature_key : DEFAULT_SIGNATURE;
     signature->inputs.items = ARENA_ARRAY(arena, TfliteTensorMap *, 0);
     signature->outputs.items = ARENA_ARRAY(arena, TfliteTensorMap *, 0);
     Map input_keys = {0};
@@ -301,7 +310,8 @@ static void add_signature(Maker *maker) {
 static void keep_metadata(Maker *maker, const TfliteModel *original) {
     for (int index = 0; index < original->metadata.count; index++) {
         TfliteMetadata entry = *original->metadata.items[index];
-        bool holds = entry.name && entry.buffer < original->buffers.count;
+        bool holds = entry.name && entry.buffer < original->buffers.count &&
+                     (maker->record->has_same_ends || !text_equal(entry.name, "TFLITE_METADATA"));
         for (int i = 0; i < COUNT_OF(fragile_metadata) && holds; i++)
             holds = !text_equal(entry.name, fragile_metadata[i]);
         if (!holds)
@@ -311,7 +321,8 @@ static void keep_metadata(Maker *maker, const TfliteModel *original) {
     }
 }
 
-Error *tflite_make_tables(const Model *model, TfliteVariant variant, Arena *arena, const TfliteModel **out_tables) {
+Error *tflite_make_tables(const Model *model, TfliteVariant variant, Arena *arena,
+                          const TfliteModel **out_tables) {
     const TfliteModelRecord *record = model->record ? model->record : tflite_empty_record(arena);
     Maker maker = {arena, model, record, variant, flat_create(arena, &tflite_model_schema)};
     *out_tables = maker.tables;

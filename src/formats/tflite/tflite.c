@@ -1,6 +1,7 @@
 #include "formats/tflite/tflite.h"
 
 #include "formats/tflite/lower/lower.h"
+#include "formats/tflite/raise/raise.h"
 #include "formats/tflite/read.h"
 #include "formats/tflite/state.h"
 #include "formats/tflite/write.h"
@@ -36,16 +37,29 @@ static Error *check_circle(const Model *model, Arena *scratch) {
 }
 
 static Error *write_file(const Model *model, Arena *scratch, const char *path, const Extension *extension) {
-    return tflite_write(model, extension == circle_format.extensions ? VARIANT_CIRCLE : VARIANT_TFLITE, scratch, path);
+    return tflite_write(model, extension == circle_format.extensions ? VARIANT_CIRCLE : VARIANT_TFLITE,
+                        scratch, path);
 }
 
-#define SHARED_MEMBERS                                                                              \
+static int tflite_opset(const Model *source) {
+    (void)source;
+    return TFLITE_OPSET;
+}
+
+static int circle_opset(const Model *source) {
+    (void)source;
+    return CIRCLE_OPSET;
+}
+
+#define SHARED_MEMBERS                                                                                \
     .has_signatures = true, .read = tflite_read, .supports = tflite_supports, .nature_of = nature_of, \
-    .lower = tflite_lower, .check_part = tflite_check_part, .write = write_file
+    .lower = tflite_lower, .raise = tflite_raise, .unwanted_passes = tflite_unwanted_passes,          \
+    .has_channels_last = true, .check_part = tflite_check_part, .write = write_file
 
 const Format tflite_format = {
     .name = "tflite",
     .recognizes = recognizes_tflite,
+    .natural_opset = tflite_opset,
     .extensions = (const Extension[]){{".tflite"}, {0}},
     .check_expressible = check_tflite,
     SHARED_MEMBERS,
@@ -54,6 +68,7 @@ const Format tflite_format = {
 const Format circle_format = {
     .name = "circle",
     .recognizes = recognizes_circle,
+    .natural_opset = circle_opset,
     .extensions = (const Extension[]){{".circle"}, {0}},
     .check_expressible = check_circle,
     SHARED_MEMBERS,

@@ -12,7 +12,8 @@ static bool is_whole_file(const Model *model) {
     return model->is_as_read && record && record->table;
 }
 
-static Error *find_tables(const Model *model, TfliteVariant variant, Arena *scratch, TfliteModel **out_tables) {
+static Error *find_tables(const Model *model, TfliteVariant variant, Arena *scratch,
+                          TfliteModel **out_tables) {
     const TfliteModelRecord *record = model->record;
     const TfliteModel *tables = record ? record->table : NULL;
     TfliteVariant own = tables ? tflite_variant_of(record->file) : variant;
@@ -27,11 +28,13 @@ Error *tflite_check_variant(const Model *model, TfliteVariant variant, Arena *sc
 }
 
 static FlatEncoding encode(Arena *scratch, const TfliteModel *tables, TfliteVariant variant) {
-    return flat_encode(scratch, tables, (int)variant, variant == VARIANT_CIRCLE ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
+    return flat_encode(scratch, tables, (int)variant,
+                       variant == VARIANT_CIRCLE ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
 }
 
 // For a model too large for one FlatBuffer. Its size does not depend on the offsets, once they are not 0.
-static Error *write_with_buffers_outside(Arena *scratch, TfliteModel *tables, TfliteVariant variant, FILE *stream) {
+static Error *write_with_buffers_outside(Arena *scratch, TfliteModel *tables, TfliteVariant variant,
+                                         FILE *stream) {
     int count = tables->buffers.count;
     Bytes *contents = ARENA_ARRAY(scratch, Bytes, count);
     for (int i = 0; i < count; i++) {
@@ -41,7 +44,8 @@ static Error *write_with_buffers_outside(Arena *scratch, TfliteModel *tables, Tf
     }
     int64_t position = (int64_t)encode(scratch, tables, variant).size;
     if (position > INT32_MAX)
-        return error_unsupported("even without its weights, the model is larger than the format's limit of 2 GB");
+        return error_unsupported(
+            "even without its weights, the model is larger than the format's limit of 2 GB");
     for (int i = 0; i < count; i++) {
         TfliteBuffer *buffer = tables->buffers.items[i];
         if (buffer->size > 0) {
@@ -73,7 +77,8 @@ Error *tflite_write(const Model *model, TfliteVariant variant, Arena *scratch, c
     }
     flat_write(&encoding, file->stream);
     const TfliteModelRecord *record = model->record;
-    Bytes archive = is_whole_file(model) ? tflite_move_archive(scratch, record->file, encoding.size) : (Bytes){0};
+    bool has_archive = is_whole_file(model) || (record && record->has_same_ends);
+    Bytes archive = has_archive ? tflite_move_archive(scratch, record->file, encoding.size) : (Bytes){0};
     if (archive.size > 0)
         fwrite(archive.data, 1, archive.size, file->stream);
     return draft_publish(&file, 1);

@@ -3,12 +3,14 @@
 #include <inttypes.h>
 
 #include "formats/tflite/lower/families.h"
+#include "formats/tflite/lower/kept.h"
 
 #define ADDRESS_OF(name) &(name),
 static const TfliteFamily *const families[] = {TFLITE_FAMILIES(ADDRESS_OF)};
 
 static const TfliteRule *find_rule(const Model *model, const Node *node) {
-    static const TfliteRule custom_rule = {.lower = lower_custom, .operands = AS_STORED, .takes_complex = true};
+    static const TfliteRule custom_rule = {
+        .lower = lower_custom, .operands = AS_STORED, .takes_complex = true};
     if (custom_kernels_find(&model->kernels, node))
         return &custom_rule;
     for (int family = 0; family < COUNT_OF(families); family++) {
@@ -23,7 +25,7 @@ static const TfliteRule *find_rule(const Model *model, const Node *node) {
 }
 
 bool tflite_supports(const Model *model, const Node *node) {
-    return find_rule(model, node) != NULL;
+    return find_rule(model, node) != NULL || tflite_is_kept(model, node);
 }
 
 const char *tflite_core_op(const Lowering *lowering) {
@@ -98,7 +100,7 @@ static bool has_complex_values(const Node *node) {
     return is_found;
 }
 
-static Error *lower_node(Lowering *lowering) {
+static Error *apply_rule(Lowering *lowering) {
     const TfliteRule *rule = find_rule(lowering->model, lowering->node);
     if (!rule)
         return error_unsupported("this op is not supported");
@@ -116,6 +118,15 @@ static Error *lower_node(Lowering *lowering) {
     if (rule->operands != AS_STORED)
         finish_results(lowering, rule->operands);
     return NULL;
+}
+
+static Error *lower_node(Lowering *lowering) {
+    const Node *node = lowering->node;
+    if (!tflite_is_kept(lowering->model, node))
+        return apply_rule(lowering);
+    bool tells_types =
+        find_rule(lowering->model, node) && !has_complex_values(node) && !tflite_draws_from_seed(node);
+    return lower_keeping(lowering, tells_types ? apply_rule : tflite_lower_declared);
 }
 
 Error *tflite_lower(const Model *model, Graph *core) {

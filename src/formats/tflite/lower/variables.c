@@ -2,6 +2,7 @@
 #include "formats/lowering/variables.h"
 
 #include "formats/tflite/lower/families.h"
+#include "formats/tflite/lower/kept.h"
 #include "formats/tflite/lower/lower.h"
 #include "graph/constant.h"
 
@@ -61,7 +62,9 @@ Value *tflite_read_state(Lowering *lowering, int slot) {
 
 void tflite_write_state(Lowering *lowering, int slot, Value *value) {
     const Value *tensor = node_input(lowering->node, slot);
-    if (tflite_is_variable(tensor) && value_is_constant(tensor))
+    // A node that is kept whole goes on minding its own state.
+    if (tflite_is_variable(tensor) && value_is_constant(tensor) &&
+        !tflite_is_kept(lowering->model, lowering->node))
         variable_of_tensor(lowering->scope->memo, tensor)->current = value;
 }
 

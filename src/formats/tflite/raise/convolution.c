@@ -41,15 +41,16 @@ static Value *emit_planar(Raising *raising, const Layer *layer, int padding, Val
 
 static Value *emit_solid(Builder *builder, const Layer *layer, int padding, ValueList operands) {
     const WindowAxis *axes = layer->window.axes;
-    AttributeList options = ATTRIBUTES(
-        int_attribute("padding", padding), int_attribute("stride_d", axes[0].stride),
-        int_attribute("stride_h", axes[1].stride), int_attribute("stride_w", axes[2].stride),
-        int_attribute("dilation_d_factor", axes[0].dilation),
-        int_attribute("dilation_h_factor", axes[1].dilation),
-        int_attribute("dilation_w_factor", axes[2].dilation), no_activation());
+    AttributeList options =
+        ATTRIBUTES(int_attribute("padding", padding), int_attribute("stride_d", axes[0].stride),
+                   int_attribute("stride_h", axes[1].stride), int_attribute("stride_w", axes[2].stride),
+                   int_attribute("dilation_d_factor", axes[0].dilation),
+                   int_attribute("dilation_h_factor", axes[1].dilation),
+                   int_attribute("dilation_w_factor", axes[2].dilation), no_activation());
     Value *weights = build_permuted(builder, operands.items[WEIGHTS], INTS(2, 3, 4, 1, 0));
-    return tflite_emit(builder, "CONV_3D", options, VALUES(operands.items[INPUT], weights, operands.items[BIAS]),
-                       RABBET_FLOAT32, window_output_shape(&layer->window, shape_dim(value_shape(weights), -1)));
+    return tflite_emit(builder, "CONV_3D", options,
+                       VALUES(operands.items[INPUT], weights, operands.items[BIAS]), RABBET_FLOAT32,
+                       window_output_shape(&layer->window, shape_dim(value_shape(weights), -1)));
 }
 
 static Value *build_part(Builder *builder, Value *value, int axis, int64_t index, int64_t size) {
@@ -58,7 +59,8 @@ static Value *build_part(Builder *builder, Value *value, int axis, int64_t index
 }
 
 // CONV_3D has no groups.
-static Value *emit_solid_groups(Raising *raising, const Layer *layer, int padding, Value *weights, Value *bias) {
+static Value *emit_solid_groups(Raising *raising, const Layer *layer, int padding, Value *weights,
+                                Value *bias) {
     Builder *builder = raising->builder;
     int count = (int)node_int(raising->node, "group");
     if (count == 1)
@@ -158,12 +160,12 @@ static Value *emit_transposed(Raising *raising, const Layer *layer, Value *weigh
     if (!shape_is_static(&shape)) {
         sizes = build(builder, "Mul", build_int32(builder, build(builder, "Shape", layer->input)),
                       build_int32_list(builder, INTS(1, axes[0].stride, axes[1].stride, 0)));
-        sizes = build(builder, "Add", sizes, build_int32_list(builder, INTS(0, growth[0], growth[1], filters)));
+        sizes =
+            build(builder, "Add", sizes, build_int32_list(builder, INTS(0, growth[0], growth[1], filters)));
     }
-    AttributeList options =
-        ATTRIBUTES(int_attribute("padding", is_same ? TFLITE_SAME : TFLITE_VALID),
-                   int_attribute("stride_h", axes[0].stride), int_attribute("stride_w", axes[1].stride),
-                   no_activation());
+    AttributeList options = ATTRIBUTES(int_attribute("padding", is_same ? TFLITE_SAME : TFLITE_VALID),
+                                       int_attribute("stride_h", axes[0].stride),
+                                       int_attribute("stride_w", axes[1].stride), no_activation());
     ValueList operands = VALUES(sizes, build_permuted(builder, weights, INTS(1, 2, 3, 0)), layer->input,
                                 node_input(raising->node, BIAS));
     operands.count -= !node_input(raising->node, BIAS);
@@ -179,8 +181,8 @@ static Value *build_spread(Builder *builder, Value *x, int axis, int64_t stride)
         return x;
     Value *sizes = build(builder, "Shape", x);
     Value *rows = build_with(builder, "Flatten", ATTRIBUTES(int_attribute("axis", axis + 1)), x);
-    Value *spread =
-        build_padded(builder, build_unsqueezed(builder, rows, 1), &SHAPE(0, 0, 0), &SHAPE(0, stride - 1, 0), 0);
+    Value *spread = build_padded(builder, build_unsqueezed(builder, rows, 1), &SHAPE(0, 0, 0),
+                                 &SHAPE(0, stride - 1, 0), 0);
     int64_t factors[MAX_RANK];
     for (int i = 0; i < value_rank(x); i++)
         factors[i] = i == axis ? stride : 1;
@@ -193,7 +195,8 @@ static Value *build_spread(Builder *builder, Value *x, int axis, int64_t stride)
 static Value *build_mirrored(Builder *builder, Value *weights, int64_t groups) {
     Shape shape = *value_shape(weights);
     Dim channels = shape.dims[0] / groups;
-    Value *parts = build_ints(builder, INTS(groups, channels, shape.dims[1], shape_product(&shape, 2, shape.rank)));
+    Value *parts =
+        build_ints(builder, INTS(groups, channels, shape.dims[1], shape_product(&shape, 2, shape.rank)));
     weights = build_permuted(builder, build_reshaped(builder, weights, VALUES(parts)), INTS(0, 2, 1, 3));
     Value *back = build_size(builder, -1);
     weights = build(builder, "Slice", weights, back, build_size(builder, INT64_MIN), back, back);
@@ -220,9 +223,9 @@ static Value *build_as_convolution(Raising *raising, const Layer *layer, Value *
         dilations[i] = axis->dilation;
     }
     int64_t groups = node_int(raising->node, "group");
-    AttributeList attributes = ATTRIBUTES(int_attribute("channels_last", true), int_attribute("group", groups),
-                                          ints_attribute("pads", (Ints){pads, 2 * rank}),
-                                          ints_attribute("dilations", (Ints){dilations, rank}));
+    AttributeList attributes = ATTRIBUTES(
+        int_attribute("channels_last", true), int_attribute("group", groups),
+        ints_attribute("pads", (Ints){pads, 2 * rank}), ints_attribute("dilations", (Ints){dilations, rank}));
     Value *result = build_with(builder, "Conv", attributes, x, build_mirrored(builder, weights, groups),
                                node_input(raising->node, BIAS));
     return build_trimmed(builder, result, trims, trims + rank);

@@ -79,7 +79,8 @@ static bool is_real(const Value *value) {
 
 // The node, if it is a label with one scale and one of those types. It may be NULL.
 static Node *if_uniform(Node *node, DTypeSet dtypes) {
-    return node && tflite_is_label(node) && scaling_of(node).count == 1 && dtype_in(scaling_of(node).dtype, dtypes)
+    return node && tflite_is_label(node) && scaling_of(node).count == 1 &&
+                   dtype_in(scaling_of(node).dtype, dtypes)
                ? node
                : NULL;
 }
@@ -96,7 +97,8 @@ static bool scale_alike(const Node *one, const Node *other) {
 static Value *build_like(Builder *builder, const char *op_name, Value *x, const Node *like) {
     Scaling scaling = scaling_of(like);
     Value *zero_point = build_scalar(builder, scaling.dtype, (double)scaling_zero_point(&scaling, 0));
-    return build(builder, op_name, x, build_scalar(builder, RABBET_FLOAT32, scaling_scale(&scaling, 0)), zero_point);
+    return build(builder, op_name, x, build_scalar(builder, RABBET_FLOAT32, scaling_scale(&scaling, 0)),
+                 zero_point);
 }
 
 static void read_stored(Node *node) {
@@ -127,7 +129,8 @@ static bool has_quantized_source(const Node *node) {
 }
 
 static Error *quantize_earlier(Node *node, const Kernel *kernel) {
-    const Node *quantize = node->output_count == 1 ? if_uniform(match_quantize(node->outputs[0]), kernel->dtypes) : NULL;
+    const Node *quantize =
+        node->output_count == 1 ? if_uniform(match_quantize(node->outputs[0]), kernel->dtypes) : NULL;
     if (!quantize || !has_quantized_source(node))
         return NULL;
     Builder builder = builder_before(node);
@@ -157,7 +160,8 @@ static const Node *find_common_source(const Node *node, const Kernel *kernel) {
 
 // The least real is the least integer.
 static Error *quantize_lowest_fill(Node *node, const Kernel *kernel) {
-    const Node *source = node_is(node, "PADV2") ? if_uniform(match_dequantize(node->inputs[0]), kernel->dtypes) : NULL;
+    const Node *source =
+        node_is(node, "PADV2") ? if_uniform(match_dequantize(node->inputs[0]), kernel->dtypes) : NULL;
     double fill = 0;
     if (!source || !match_scalar(node->inputs[2], &fill) || fill != -INFINITY ||
         !node_is(value_sole_reader(node->outputs[0]), "MAX_POOL_2D"))
@@ -214,7 +218,8 @@ static double count_steps(const Value *bias, int64_t index, double step) {
     if (!source)
         return rint(tensor_float(&bias->tensor, index) / step);
     Scaling scaling = scaling_of(source);
-    double steps = (double)(tensor_int(&source->inputs[0]->tensor, index) - scaling_zero_point(&scaling, index));
+    double steps =
+        (double)(tensor_int(&source->inputs[0]->tensor, index) - scaling_zero_point(&scaling, index));
     double ratio = scaling_scale(&scaling, index) / step;
     // Files round the product of the scales.
     return fabs(ratio - 1) < 1e-5 ? steps : rint(steps * ratio);
@@ -236,8 +241,8 @@ static Value *build_bias(const Value *bias, const Scaling *input, const Scaling 
         if (!(fabs(steps) <= (is_wide ? (double)MAX_ELEMENTS : INT32_MAX)))
             return NULL;
         scales[weights->count > 1 ? i : 0] = (float)step;
-        convert_elements((char *)result->tensor.data + i * dtype_size(result->tensor.dtype), result->tensor.dtype,
-                         &steps, RABBET_FLOAT64, 1);
+        convert_elements((char *)result->tensor.data + i * dtype_size(result->tensor.dtype),
+                         result->tensor.dtype, &steps, RABBET_FLOAT64, 1);
     }
     quantization.scales.items = scales;
     quantization.zero_points.items = ARENA_ARRAY(graph->arena, int64_t, weights->count);
@@ -286,14 +291,16 @@ static bool has_fixed_range(const Scaling *result, const Kernel *kernel) {
     if (result->dtype == RABBET_INT16)
         return scaling_scale(result, 0) == 1.0F / 32768;
     int zero_point = -kernel->least * 256 / kernel->width - (result->dtype == RABBET_INT8 ? 128 : 0);
-    return scaling_scale(result, 0) == (float)kernel->width / 256 && scaling_zero_point(result, 0) == zero_point;
+    return scaling_scale(result, 0) == (float)kernel->width / 256 &&
+           scaling_zero_point(result, 0) == zero_point;
 }
 
 static bool operands_fit(const Node *node, const Kernel *kernel, const Node *quantize) {
     Scaling result = scaling_of(quantize);
     for (int slot = 0; slot < node->input_count; slot++) {
         const Node *source = if_uniform(match_dequantize(node->inputs[slot]), (DTypeSet)1 << result.dtype);
-        if (is_real(node->inputs[slot]) && (!source || (kernel->kind == ONE_SCALE && !scale_alike(source, quantize))))
+        if (is_real(node->inputs[slot]) &&
+            (!source || (kernel->kind == ONE_SCALE && !scale_alike(source, quantize))))
             return false;
     }
     return kernel->kind != FIXED_RANGE || has_fixed_range(&result, kernel);
@@ -304,7 +311,8 @@ static bool merge_group(Node *node, const Kernel *kernel) {
     if (!match_quantized_group(node, &group) || !if_uniform(group.quantize, kernel->dtypes))
         return false;
     DType dtype = scaling_of(group.quantize).dtype;
-    if (!(kernel->kind == LAYER ? prepare_layer(node, kernel, dtype) : operands_fit(node, kernel, group.quantize)))
+    if (!(kernel->kind == LAYER ? prepare_layer(node, kernel, dtype)
+                                : operands_fit(node, kernel, group.quantize)))
         return false;
     read_stored(node);
     label_like(group.quantize->outputs[0], group.quantize);

@@ -5,8 +5,8 @@
 
 // LiteRT's kernels for these never look at labels.
 static const char *const rearrangers[] = {"EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE", NULL};
-static const char *const indifferent_readers[] = {"ASSIGN_VARIABLE", "CAST", "DEQUANTIZE", "IF", "QUANTIZE",
-                                                  "SHAPE",           "WHILE", NULL};
+static const char *const indifferent_readers[] = {"ASSIGN_VARIABLE", "CAST",  "DEQUANTIZE", "IF",
+                                                  "QUANTIZE",        "SHAPE", "WHILE",      NULL};
 
 Quantization quantization_of(Arena *arena, const Scaling *scaling) {
     int count = (int)scaling->count;
@@ -34,8 +34,9 @@ void value_label(Value *value, const Quantization *quantization) {
 
 static bool can_take_label(const Value *value) {
     const Node *node = value->producer;
-    return !tflite_quantization(value) && (!node || node->regions.count > 0 || node_is(node, "READ_VARIABLE") ||
-                                           node_is(node, "CAST") || node_is_one_of(node, rearrangers));
+    return !tflite_quantization(value) &&
+           (!node || node->regions.count > 0 || node_is(node, "READ_VARIABLE") || node_is(node, "CAST") ||
+            node_is_one_of(node, rearrangers));
 }
 
 Value *build_labelled(Builder *builder, Value *value, const Quantization *quantization) {
@@ -48,7 +49,8 @@ Value *build_labelled(Builder *builder, Value *value, const Quantization *quanti
     value_label(value, quantization);
     // So an input that is only transposed at first tells its scale too.
     for (Value *same = value; quantization->scales.count == 1 && same->producer &&
-                              node_is_one_of(same->producer, rearrangers) && can_take_label(same->producer->inputs[0]);) {
+                              node_is_one_of(same->producer, rearrangers) &&
+                              can_take_label(same->producer->inputs[0]);) {
         same = same->producer->inputs[0];
         same->record = value->record;
     }
@@ -72,15 +74,27 @@ static void strip_labels(Node *node) {
     }
 }
 
+// A node that was kept whole reads what its source read.
+static void restore_labels(Node *node) {
+    Builder builder = builder_before(node);
+    for (int slot = 0; slot < node->input_count && node->sources.count > 0; slot++) {
+        const Value *declared = node_input(node->sources.items[0], slot);
+        if (node->inputs[slot] && tflite_quantization(declared) && !value_is_constant(declared))
+            node_set_input(node, slot,
+                           build_labelled(&builder, node->inputs[slot], tflite_quantization(declared)));
+    }
+}
+
 void labels_settle(Graph *graph, const Map *heeds_labels) {
     FOR_EACH_NODE (node, graph) {
         const Quantization *quantization = tflite_quantization(node_input(node, 0));
-        if (node_is_one_of(node, rearrangers)) {
+        if (!node->record && node_is_one_of(node, rearrangers)) {
             if (quantization && quantization->scales.count == 1 && !node->outputs[0]->record &&
                 value_is_output(node->outputs[0]))
                 value_label(node->outputs[0], quantization);
-        } else if (!node->record && !map_get_address(heeds_labels, node) &&
-                   !node_is_one_of(node, indifferent_readers)) {
+        } else if (node->record) {
+            restore_labels(node);
+        } else if (!map_get_address(heeds_labels, node) && !node_is_one_of(node, indifferent_readers)) {
             strip_labels(node);
         }
     }

@@ -1,5 +1,5 @@
-// In TFLite, scales and zero points are labels on tensors, which every op that reads one goes by. In the core,
-// each reader says for itself what the integers mean.
+// In TFLite, scales and zero points are labels on tensors, which every op that reads one goes by. In the
+// core, each reader says for itself what the integers mean.
 #pragma once
 
 #include "formats/tflite/raise/raising.h"
@@ -13,6 +13,6 @@ Value *build_labelled(Builder *builder, Value *value, const Quantization *quanti
 // What a DequantizeLinear reads, labelled as it says.
 Value *build_stored(Builder *builder, const Node *dequantize);
 
-// An output that is only rearranged takes the label of its source. Any other op on integers as such, which `heeds_labels` lacks,
-// gets a copy without one.
+// An output that is only rearranged takes the label of its source. Any other op on integers as such, which
+// `heeds_labels` lacks, gets a copy without one.
 void labels_settle(Graph *graph, const Map *heeds_labels);

@@ -55,8 +55,8 @@ static bool expand_interleaved_group_norm(Builder *builder, const Node *node, Va
     Value *count = build_size(builder, node_int(node, "num_groups"));
     Value *width = build(builder, "Div", build_dim(builder, x, -1), count);
     Value *sizes = build_joined(builder, 0, VALUES(build_ints(builder, INTS(0, -1)), count, width));
-    Value *normal =
-        build_standardized(builder, node, build(builder, "Reshape", x, sizes), build_ints(builder, INTS(1, 3)));
+    Value *normal = build_standardized(builder, node, build(builder, "Reshape", x, sizes),
+                                       build_ints(builder, INTS(1, 3)));
     normal = build_reshaped(builder, normal, VALUES(build(builder, "Shape", x)));
     return value_rank(x) != RANK_UNKNOWN &&
            expand_to(out_results, build_affine(builder, normal, node->inputs[1], node->inputs[2]));
@@ -70,8 +70,8 @@ static bool is_along_last_axis(const Node *node) {
 static Error *raise_rms_norm(Raising *raising) {
     const Node *node = raising->node;
     const Shape *shape = value_shape(node->inputs[0]);
-    if (raising->opset == CIRCLE_OPSET && (shape->rank == 3 || shape->rank == 4) && is_along_last_axis(node) &&
-        node->inputs[1]->tensor.dtype == RABBET_FLOAT32 &&
+    if (raising->opset == CIRCLE_OPSET && (shape->rank == 3 || shape->rank == 4) &&
+        is_along_last_axis(node) && node->inputs[1]->tensor.dtype == RABBET_FLOAT32 &&
         shape_same(value_shape(node->inputs[1]), &SHAPE(shape_dim(shape, -1))))
         return tflite_raise_as(raising, "RMS_NORM", ATTRIBUTES(epsilon_of(node)), node_inputs(node));
     return tflite_raise_expanded(raising, expand_rms_norm);
@@ -91,14 +91,16 @@ static bool expand_lp_norm(Builder *builder, const Node *node, Value **out_resul
 static Value *build_local_response(Builder *builder, const Node *node) {
     Value *x = node->inputs[0];
     int64_t size = node_int(node, "size");
-    Value *rows = build_with(builder, "Flatten", ATTRIBUTES(int_attribute("axis", -1)), build(builder, "Mul", x, x));
-    AttributeList window =
-        ATTRIBUTES(ints_attribute("kernel_shape", INTS(size)), ints_attribute("pads", INTS((size - 1) / 2, size / 2)),
-                   int_attribute("count_include_pad", true), int_attribute("channels_last", true));
+    Value *rows =
+        build_with(builder, "Flatten", ATTRIBUTES(int_attribute("axis", -1)), build(builder, "Mul", x, x));
+    AttributeList window = ATTRIBUTES(
+        ints_attribute("kernel_shape", INTS(size)), ints_attribute("pads", INTS((size - 1) / 2, size / 2)),
+        int_attribute("count_include_pad", true), int_attribute("channels_last", true));
     Value *means = build_with(builder, "AveragePool", window, build_unsqueezed(builder, rows, 2));
     means = build_reshaped(builder, means, VALUES(build(builder, "Shape", x)));
-    Value *base = build_with_number(builder, "Add", build_with_number(builder, "Mul", means, node_float(node, "alpha")),
-                                    node_float(node, "bias"));
+    Value *base =
+        build_with_number(builder, "Add", build_with_number(builder, "Mul", means, node_float(node, "alpha")),
+                          node_float(node, "bias"));
     return build(builder, "Div", x, build_with_number(builder, "Pow", base, node_float(node, "beta")));
 }
 
@@ -122,9 +124,9 @@ static Error *raise_softmax(Raising *raising) {
     const Node *node = raising->node;
     Value *x = node->inputs[0];
     if (is_along_last_axis(node))
-        return tflite_raise_as(raising, tflite_op_of(raising),
-                               node_is(node, "Softmax") ? ATTRIBUTES(float_attribute("beta", 1)) : NO_ATTRIBUTES,
-                               VALUES(x));
+        return tflite_raise_as(
+            raising, tflite_op_of(raising),
+            node_is(node, "Softmax") ? ATTRIBUTES(float_attribute("beta", 1)) : NO_ATTRIBUTES, VALUES(x));
     TRY(tflite_require_rank(raising, x, MAX_RANK));
     int rank = value_rank(x);
     Permutation there = permutation_moving(rank, axis_from_front(node_int(node, "axis"), rank), rank - 1);
@@ -140,7 +142,8 @@ static bool expand_hardmax(Builder *builder, const Node *node, Value **out_resul
     int axis = axis_from_front(node_int(node, "axis"), value_rank(x));
     Value *places = build_aligned(builder, build_counting(builder, build_dim(builder, x, axis)), x, axis);
     Value *winners = build_with(builder, "ArgMax", ATTRIBUTES(int_attribute("axis", axis)), x);
-    return expand_to(out_results, build_cast(builder, build(builder, "Equal", winners, places), RABBET_FLOAT32));
+    return expand_to(out_results,
+                     build_cast(builder, build(builder, "Equal", winners, places), RABBET_FLOAT32));
 }
 
 static const TfliteRaisingRule rules[] = {

@@ -64,7 +64,8 @@ static Error *raise_max_pool(Raising *raising) {
     if (is_native(&layer.window)) {
         int padding = 0;
         TRY(layer_pad(raising, &layer, fill, &padding));
-        return layer_finish(raising, &layer, emit_pool(builder, "MAX_POOL_2D", &layer.window, padding, layer.input));
+        return layer_finish(raising, &layer,
+                            emit_pool(builder, "MAX_POOL_2D", &layer.window, padding, layer.input));
     }
     Shape before;
     Shape after;
@@ -103,8 +104,8 @@ static Value *build_shares(Raising *raising, const Layer *layer, Shape before, S
     }
     if (all_count)
         return NULL;
-    Value *sizes =
-        build(builder, "Mul", build(builder, "Shape", layer->input), build_ints(builder, (Ints){spatial, before.rank}));
+    Value *sizes = build(builder, "Mul", build(builder, "Shape", layer->input),
+                         build_ints(builder, (Ints){spatial, before.rank}));
     sizes = build(builder, "Add", sizes, build_ints(builder, (Ints){added, before.rank}));
     Value *ones = build(builder, "Expand", build_scalar(builder, RABBET_FLOAT32, 1), sizes);
     return build_padded_mean(builder, &layer->window, ones, &before, &after);
@@ -114,7 +115,8 @@ static Error *raise_average_pool(Raising *raising) {
     Builder *builder = raising->builder;
     Layer layer;
     TRY(begin_pool(raising, &layer));
-    if (is_native(&layer.window) && !node_int(raising->node, "count_include_pad") && layer_is_same(raising, &layer))
+    if (is_native(&layer.window) && !node_int(raising->node, "count_include_pad") &&
+        layer_is_same(raising, &layer))
         return layer_finish(raising, &layer,
                             emit_pool(builder, "AVERAGE_POOL_2D", &layer.window, TFLITE_SAME, layer.input));
     Shape before;
@@ -153,7 +155,9 @@ static bool expand_global_pool(Builder *builder, const Node *node, Value **out_r
     if (value_rank(x) == RANK_UNKNOWN)
         return false;
     bool is_norm = node_is(node, "GlobalLpPool");
-    const char *reduction = is_norm ? "ReduceSum" : node_is(node, "GlobalMaxPool") ? "ReduceMax" : "ReduceMean";
+    const char *reduction = is_norm                          ? "ReduceSum"
+                            : node_is(node, "GlobalMaxPool") ? "ReduceMax"
+                                                             : "ReduceMean";
     x = is_norm ? build_powers(builder, node, x) : x;
     if (value_rank(x) > 2)
         x = build(builder, reduction, x, build_spatial_axes(builder, value_rank(x)));

@@ -14,7 +14,8 @@ static bool is_dense_layer(const Value *x, const Value *weights) {
 static bool is_bias(const Value *bias, const Value *result) {
     const Shape *shape = value_shape(bias);
     return tflite_is_weights(bias) && shape->rank >= 1 && shape->rank <= value_rank(result) &&
-           shape_count(shape) == shape_dim(shape, -1) && shape_count(shape) == shape_dim(value_shape(result), -1);
+           shape_count(shape) == shape_dim(shape, -1) &&
+           shape_count(shape) == shape_dim(value_shape(result), -1);
 }
 
 // The weights have a row for each output.
@@ -38,7 +39,8 @@ static Value *take_bias(Raising *raising) {
     value_replace(sum->outputs[0], result);
     node_remove(sum);
     // What unpacks the bias may stand after the product.
-    return bias->producer ? build_variant(raising->builder, bias->producer, NO_ATTRIBUTES, (ValueList){0}) : bias;
+    return bias->producer ? build_variant(raising->builder, bias->producer, NO_ATTRIBUTES, (ValueList){0})
+                          : bias;
 }
 
 // If the operand is a matrix transposed, makes it that matrix.
@@ -61,12 +63,14 @@ static Value *build_with_lists(Builder *builder, Value *left, Value *right) {
     bool is_left = value_rank(left) == 1;
     Value *product = build(builder, "MatMul", is_left ? build_unsqueezed(builder, left, 0) : left,
                            is_left ? right : build_unsqueezed(builder, right, 1));
-    return build(builder, "Squeeze", product, build_size(builder, is_left && value_rank(right) > 1 ? -2 : -1));
+    return build(builder, "Squeeze", product,
+                 build_size(builder, is_left && value_rank(right) > 1 ? -2 : -1));
 }
 
 // LiteRT has no product of integer matrices.
 static Value *build_term_by_term(Builder *builder, Value *left, Value *right) {
-    Value *terms = build(builder, "Mul", build_unsqueezed(builder, left, -1), build_unsqueezed(builder, right, -3));
+    Value *terms =
+        build(builder, "Mul", build_unsqueezed(builder, left, -1), build_unsqueezed(builder, right, -3));
     return build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)), terms,
                       build_size(builder, -2));
 }
@@ -85,9 +89,10 @@ static Error *raise_matmul(Raising *raising) {
         return raise_to(raising, build_term_by_term(builder, left, right));
     bool swaps_left = take_transpose(&left);
     bool swaps_right = take_transpose(&right);
-    return tflite_raise_as(raising, "BATCH_MATMUL",
-                           ATTRIBUTES(int_attribute("adj_x", swaps_left), int_attribute("adj_y", swaps_right)),
-                           VALUES(left, right));
+    return tflite_raise_as(
+        raising, "BATCH_MATMUL",
+        ATTRIBUTES(int_attribute("adj_x", swaps_left), int_attribute("adj_y", swaps_right)),
+        VALUES(left, right));
 }
 
 static Value *build_scaled(Builder *builder, Value *x, float factor) {
@@ -100,7 +105,8 @@ static Value *build_scaled(Builder *builder, Value *x, float factor) {
 static Error *raise_gemm(Raising *raising) {
     Builder *builder = raising->builder;
     const Node *node = raising->node;
-    Value *left = node_int(node, "transA") ? build_permuted(builder, node->inputs[0], INTS(1, 0)) : node->inputs[0];
+    Value *left =
+        node_int(node, "transA") ? build_permuted(builder, node->inputs[0], INTS(1, 0)) : node->inputs[0];
     Value *right = node->inputs[1];
     bool is_dense = is_dense_layer(left, right);
     if (is_dense != (node_int(node, "transB") != 0))
@@ -110,7 +116,8 @@ static Error *raise_gemm(Raising *raising) {
     Value *addend = node_input(node, 2) && beta != 0 ? build_scaled(builder, node->inputs[2], beta) : NULL;
     if (is_dense && alpha == 1 && addend && is_bias(addend, node->outputs[0]))
         return raise_to(raising, emit_dense(raising, left, right, addend));
-    Value *product = is_dense ? emit_dense(raising, left, right, NULL) : build(builder, "MatMul", left, right);
+    Value *product =
+        is_dense ? emit_dense(raising, left, right, NULL) : build(builder, "MatMul", left, right);
     product = build_scaled(builder, product, alpha);
     return raise_to(raising, addend ? build(builder, "Add", product, addend) : product);
 }

@@ -31,7 +31,8 @@ bool tflite_is_label(const Node *node) {
         return false;
     DTypeSet symmetric = is_constant ? DTYPE(INT4) | DTYPES_INDEX : 0;
     symmetric |= scaling.count == 1 ? DTYPE(INT16) : 0;
-    return dtype_in(scaling.dtype, BYTES) || (dtype_in(scaling.dtype, symmetric) && scaling_is_symmetric(&scaling));
+    return dtype_in(scaling.dtype, BYTES) ||
+           (dtype_in(scaling.dtype, symmetric) && scaling_is_symmetric(&scaling));
 }
 
 // ---- Spelled out ----
@@ -81,7 +82,8 @@ static Value *build_expanded_weights(Raising *raising) {
 static Error *raise_dequantize(Raising *raising) {
     Node *node = raising->node;
     if (tflite_is_label(node) && !dtype_in(node->inputs[INPUT]->tensor.dtype, DTYPES_INDEX))
-        return tflite_raise_as(raising, "DEQUANTIZE", NO_ATTRIBUTES, VALUES(build_stored(raising->builder, node)));
+        return tflite_raise_as(raising, "DEQUANTIZE", NO_ATTRIBUTES,
+                               VALUES(build_stored(raising->builder, node)));
     if (match_quantized_weights(node->outputs[0]))
         return raise_to(raising, build_expanded_weights(raising));
     return raise_to(raising, build_dequantized(raising->builder, node));
@@ -91,7 +93,8 @@ static Error *raise_quantize(Raising *raising) {
     Node *node = raising->node;
     Value *result = node->outputs[0];
     if (!dtype_in(result->tensor.dtype, DTYPES_INTEGER))
-        return tflite_refuse(raising, arena_format(raising->scratch, "to %s", dtype_name(result->tensor.dtype)));
+        return tflite_refuse(raising,
+                             arena_format(raising->scratch, "to %s", dtype_name(result->tensor.dtype)));
     if (!tflite_is_label(node))
         return raise_to(raising, build_quantized(raising->builder, node));
     Scaling scaling = scaling_of(node);
@@ -101,7 +104,8 @@ static Error *raise_quantize(Raising *raising) {
     Value *x = node->inputs[INPUT];
     Value *stored = node_is(x->producer, "DEQUANTIZE") ? x->producer->inputs[0] : NULL;
     DTypeSet both = stored ? (DTypeSet)1 << stored->tensor.dtype | (DTypeSet)1 << scaling.dtype : 0;
-    bool is_direct = stored && !value_is_constant(stored) && both != (DTYPE(UINT8) | DTYPE(INT16));
+    bool is_direct = stored && !value_is_constant(stored) && tflite_quantization(stored) &&
+                     both != (DTYPE(UINT8) | DTYPE(INT16));
     return tflite_raise_as(raising, "QUANTIZE", NO_ATTRIBUTES, VALUES(is_direct ? stored : x));
 }
 

@@ -73,8 +73,8 @@ static bool samples_alike(const Raising *raising, const Resize *resize, int inde
     const ResizeAxis *axis = &resize->axes[index];
     if (resize->mode == RESIZE_NEAREST && is_static(axis))
         return picks_alike(raising->scratch, resize, index, sampling);
-    bool is_by_size =
-        has_sizes(raising->node) && text_equal(node_string(raising->node, "keep_aspect_ratio_policy"), "stretch");
+    bool is_by_size = has_sizes(raising->node) &&
+                      text_equal(node_string(raising->node, "keep_aspect_ratio_policy"), "stretch");
     bool is_whole_scale = !has_sizes(raising->node) && axis->scale == floor(axis->scale);
     bool is_ratio = is_static(axis) && (float)axis->scale == (float)axis->output / (float)axis->input;
     return (is_by_size || is_whole_scale || is_ratio) && maps_alike(resize, axis, sampling) &&
@@ -118,14 +118,15 @@ static Value *emit_native(Raising *raising, const Resize *resize, int first, Sam
         x = build_unsqueezed(builder, x, 3);
     else if (is_planar)
         x = build_permuted(builder, x, INTS(0, 2, 3, 1));
-    Value *sizes =
-        build_joined(builder, 0, VALUES(build_length(raising, resize, first), build_length(raising, resize, first + 1)));
+    Value *sizes = build_joined(
+        builder, 0, VALUES(build_length(raising, resize, first), build_length(raising, resize, first + 1)));
     Shape shape = SHAPE(resize->axes[0].input, resize->axes[first].output, resize->axes[first + 1].output,
                         shape_dim(value_shape(x), 3));
     AttributeList options = ATTRIBUTES(int_attribute("align_corners", sampling == FROM_CORNERS),
                                        int_attribute("half_pixel_centers", sampling == FROM_CENTERS));
-    Value *y = tflite_emit(builder, resize->mode == RESIZE_LINEAR ? "RESIZE_BILINEAR" : "RESIZE_NEAREST_NEIGHBOR",
-                           options, VALUES(x, build_int32(builder, sizes)), x->tensor.dtype, shape);
+    Value *y =
+        tflite_emit(builder, resize->mode == RESIZE_LINEAR ? "RESIZE_BILINEAR" : "RESIZE_NEAREST_NEIGHBOR",
+                    options, VALUES(x, build_int32(builder, sizes)), x->tensor.dtype, shape);
     if (resize->rank == 3)
         return build(builder, "Squeeze", y, build_size(builder, 3));
     return is_planar ? build_permuted(builder, y, INTS(0, 3, 1, 2)) : y;
@@ -153,11 +154,13 @@ static Value *build_tap(Builder *builder, Value *x, const ResizeTaps *taps, cons
         ((float *)weights->tensor.data)[i] = exists ? (float)taps->weights[tap] : 0;
     }
     Value *picked = build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), x, sources);
-    return resize->mode == RESIZE_NEAREST ? picked
-                                          : build(builder, "Mul", picked, build_aligned(builder, weights, x, axis));
+    return resize->mode == RESIZE_NEAREST
+               ? picked
+               : build(builder, "Mul", picked, build_aligned(builder, weights, x, axis));
 }
 
-static Value *build_extrapolated(Raising *raising, Value *x, const ResizeTaps *taps, int axis, int64_t length) {
+static Value *build_extrapolated(Raising *raising, Value *x, const ResizeTaps *taps, int axis,
+                                 int64_t length) {
     Builder *builder = raising->builder;
     Value *is_inside = constant_create(builder->graph, RABBET_BOOL, SHAPE(length));
     for (int64_t i = 0; i < length; i++)

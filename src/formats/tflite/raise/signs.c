@@ -8,11 +8,13 @@
 enum { SIGN_BIT = 128 };
 
 static bool is_unsigned(const Node *node) {
-    return node && tflite_is_label(node) && scaling_of(node).dtype == RABBET_UINT8 && scaling_of(node).count == 1;
+    return node && tflite_is_label(node) && scaling_of(node).dtype == RABBET_UINT8 &&
+           scaling_of(node).count == 1;
 }
 
 static bool mixes_signs(const Graph *graph) {
-    static const char *const layers[] = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV", NULL};
+    static const char *const layers[] = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV",
+                                         NULL};
     FOR_EACH_NODE (node, graph) {
         const Node *weights = node_is_one_of(node, layers) ? match_dequantize(node->inputs[1]) : NULL;
         const Node *quantize = weights ? match_quantize(node->outputs[0]) : NULL;
@@ -65,7 +67,8 @@ Error *tflite_settle_signs(Graph *graph) {
             integers->name = value_is_output(node->outputs[0]) ? "" : node->outputs[0]->name;
             node_set_input(node, 0, build_signed(&builder, "DequantizeLinear", integers, node));
         } else {
-            Value *reals = build_signed(&builder, "DequantizeLinear", build_signed_input(&builder, node), node);
+            Value *reals =
+                build_signed(&builder, "DequantizeLinear", build_signed_input(&builder, node), node);
             if (!builder.error)
                 rewrite_as(&builder, node, reals);
         }

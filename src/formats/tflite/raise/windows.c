@@ -96,5 +96,6 @@ Error *layer_pad(Raising *raising, Layer *layer, double fill, int *out_padding) 
 }
 
 Value *build_spatial_axes(Builder *builder, int rank) {
-    return build(builder, "Range", build_int(builder, 1), build_int(builder, rank - 1), build_int(builder, 1));
+    return build(builder, "Range", build_int(builder, 1), build_int(builder, rank - 1),
+                 build_int(builder, 1));
 }
