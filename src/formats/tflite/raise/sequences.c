@@ -87,14 +87,14 @@ static Value **dissolve_erase(const Reading *reading) {
     return splice(reading, read_position(reading, 1, count - 1, count), 1, (ValueList){0});
 }
 
+static Value *build_concatenated(const Reading *reading, const Node *concat) {
+    int axis = (int)CLAMP(node_int(concat, "axis"), -MAX_RANK - 1, MAX_RANK);
+    return node_int(concat, "new_axis") ? build_stacked(reading, axis)
+                                        : build_joined(reading->raising->builder, axis, reading->items);
+}
+
 static Value **dissolve_concat(const Reading *reading) {
-    const Node *node = reading->raising->node;
-    int axis = (int)CLAMP(node_int(node, "axis"), -MAX_RANK - 1, MAX_RANK);
-    if (reading->items.count == 0)
-        return NULL;
-    return only(reading, node_int(node, "new_axis")
-                             ? build_stacked(reading, axis)
-                             : build_joined(reading->raising->builder, axis, reading->items));
+    return reading->items.count > 0 ? only(reading, build_concatenated(reading, reading->raising->node)) : NULL;
 }
 
 static Value **dissolve_length(const Reading *reading) {
@@ -166,6 +166,55 @@ static Value **dissolve_loop(const Reading *reading) {
     return results;
 }
 
+// The SequenceInsert of a loop that does nothing with the list but append one item on each trip, or NULL.
+static Node *find_append(const Reading *reading) {
+    const Node *loop = reading->raising->node;
+    const Graph *body = loop->regions.items[0];
+    Node *append = value_sole_reader(body->inputs.items[reading->slot]);
+    if (!node_is(append, "SequenceInsert") || node_input(append, 2))
+        return NULL;
+    const Value *longer = append->outputs[0];
+    return body->outputs.items[reading->slot - 1].value == longer && !longer->uses->next ? append : NULL;
+}
+
+// What has been joined so far takes the item's other sizes, which it lacks while it is empty.
+static Value *build_appended(Builder *builder, Value *joined, Value *item, int axis) {
+    Value *before = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", axis)), item);
+    Value *after = build_with(builder, "Shape", ATTRIBUTES(int_attribute("start", axis + 1)), item);
+    Value *fitted = build_reshaped(builder, joined, VALUES(before, build_dim(builder, joined, axis), after));
+    return build_joined(builder, axis, VALUES(fitted, item));
+}
+
+// If a loop only appends to a list that is then concatenated, it can carry the concatenation instead.
+static bool join_in_loop(const Reading *reading) {
+    Builder *outer = reading->raising->builder;
+    Node *loop = reading->raising->node;
+    Value *result = loop->outputs[reading->slot - LOOP_FIRST_CARRIED];
+    Node *concat = value_sole_reader(result);
+    Node *append = find_append(reading);
+    if (!append || !node_is(concat, "ConcatFromSequence") || value_rank(concat->outputs[0]) < 1)
+        return false;
+    int rank = value_rank(concat->outputs[0]);
+    int axis = (int)((node_int(concat, "axis") % rank + rank) % rank);
+    Tensor type = tensor_like(&concat->outputs[0]->tensor, shape_of_rank(rank));
+    int64_t zeros[MAX_RANK] = {0};
+    node_set_input(loop, reading->slot,
+                   reading->items.count > 0 ? build_concatenated(reading, concat)
+                                            : build(outer, "Expand", build_scalar(outer, type.dtype, 0),
+                                                    build_ints(outer, (Ints){zeros, rank})));
+    Builder inner = builder_before(append);
+    Value *item = append->inputs[1];
+    append->inputs[0]->tensor = result->tensor = type;
+    item = node_int(concat, "new_axis") ? build_unsqueezed(&inner, item, axis) : item;
+    value_replace(append->outputs[0], build_appended(&inner, append->inputs[0], item, axis));
+    value_replace(concat->outputs[0], result);
+    node_remove(append);
+    node_remove(concat);
+    if (inner.error)
+        builder_fail(outer, builder_take_error(&inner));
+    return true;
+}
+
 // The regions capture the items in its place, and each builds the list anew.
 static Error *capture_items(const Reading *reading) {
     Node *node = reading->raising->node;
@@ -220,13 +269,15 @@ static Error *dissolve_use(Raising *raising, Use use) {
     Raising of_reader = {use.node, raising->opset, &builder, raising->scratch};
     Reading reading = {&of_reader, raising->node->outputs[0], node_inputs(raising->node), use.slot};
     bool is_captured = use.slot >= use.node->input_count - use.node->capture_count;
+    if (!is_captured && node_is(use.node, "Loop") && join_in_loop(&reading))
+        return node_error(use.node, builder_take_error(&builder));
     Value **results = is_captured && node_is(use.node, "Loop") ? NULL : dissolve(&reading);
     if (results)
         return node_error(use.node, raise_to_all(&of_reader, results));
     TRY(builder_take_error(&builder));
     if (is_captured)
         return capture_items(&reading);
-    return tflite_refuse(raising, arena_format(raising->scratch, "read by a %s that only a run can resolve",
+    return tflite_refuse(raising, arena_format(raising->scratch, "whose reader %s only a run can resolve",
                                                use.node->op_name));
 }
 
