@@ -216,7 +216,7 @@ static RecurrentResults build_stepping_loop(Builder *builder, const RecurrentLay
     return (RecurrentResults){sequence, results.items[0], layer->cell ? results.items[1] : NULL};
 }
 
-RecurrentResults build_recurrent_steps(Builder *builder, const RecurrentLayer *layer) {
+static RecurrentResults build_recurrent_steps(Builder *builder, const RecurrentLayer *layer) {
     Value *operands[STEP_OPERANDS] = {0};
     prepare_operands(builder, layer, operands);
     if (shape_dim(value_shape(layer->input), layer->is_batch_first) != 1)

@@ -66,8 +66,6 @@ typedef struct RecurrentResults {
 } RecurrentResults;
 
 RecurrentResults build_recurrent_layer(Builder *builder, const RecurrentLayer *layer);
-// Never the core's op.
-RecurrentResults build_recurrent_steps(Builder *builder, const RecurrentLayer *layer);
 
 Value *build_rounded_rows(Builder *builder, Value *rows, RowRounding rounding);
 // rows * transpose(weights) + bias, which may be NULL.
