@@ -263,6 +263,6 @@ def test_optional_of_a_known_item():
 def test_what_only_a_run_can_tell_is_refused():
     f = Flow()
     x = f.input("batch", "length", 1)
-    message = refused(f, f.SequenceAt(f.SplitToSequence(x), np.int64(0)), f.DFT(x))
+    message = refused(f, f.ConcatFromSequence(f.SequenceErase(f.SplitToSequence(x)), axis=0), f.DFT(x))
     assert "SplitToSequence into an open" in message
     assert "DFT of an open length" in message
