@@ -51,11 +51,26 @@ static bool fold(Node *node) {
     return node_fold(node, bytes, NULL);
 }
 
+// Once a list has been dissolved, more may be known of what was read from it. Ranks matter most, and so do
+// the lengths of lists of sizes.
+static void refresh_shape(Node *node) {
+    Tensor *output = &node->outputs[0]->tensor;
+    if (node->output_count != 1 || output->shape.rank > 1 || shape_is_static(&output->shape))
+        return;
+    Tensor former = *output;
+    Error *error = node_infer(node);
+    if (error || (former.shape.rank == 1 && !shape_is_static(&output->shape)))
+        *output = former;
+    if (error)
+        error_free(error);
+}
+
 static Error *apply_rule(Raising *raising, void *context) {
     Raiser *raiser = context;
     Node *node = raising->node;
     if (kept_of(node))
         return tflite_raise_kept(raising, kept_of(node), &raiser->kept_constants);
+    refresh_shape(node);
     if (tflite_rearrange_weights(raising))
         return NULL;
     // An Identity gives an output its name.
