@@ -65,7 +65,8 @@ static Graph **copy_regions(Builder *outer, const Node *node, Arena *scratch) {
         Builder builder = {.graph = copies[i] = graph_create_region(outer->graph)};
         for (int slot = 0; slot < region->inputs.count; slot++) {
             const Value *input = region->inputs.items[slot];
-            graph_add_input(builder.graph, input->name, &input->tensor)->tensor.partial = input->tensor.partial;
+            graph_add_input(builder.graph, input->name, &input->tensor)->tensor.partial =
+                input->tensor.partial;
         }
         Value **outputs = build_inlined(&builder, region, builder.graph->inputs.items, scratch);
         for (int port = 0; port < region->outputs.count; port++)
@@ -77,7 +78,8 @@ static Graph **copy_regions(Builder *outer, const Node *node, Arena *scratch) {
 }
 
 // `copies` has what stands for each of the region's values, by index.
-static void copy_node(Builder *builder, const Node *node, Graph *const *regions, Value **copies, Arena *scratch) {
+static void copy_node(Builder *builder, const Node *node, Graph *const *regions, Value **copies,
+                      Arena *scratch) {
     Value **inputs = ARENA_ARRAY(scratch, Value *, node->input_count);
     Value **outputs = ARENA_ARRAY(scratch, Value *, node->output_count);
     for (int slot = 0; slot < node->input_count; slot++)
@@ -86,8 +88,8 @@ static void copy_node(Builder *builder, const Node *node, Graph *const *regions,
     builder->sources.count = 0;
     builder_inherit(builder, node);
     if (op_has(node->op, OP_CONTROL_FLOW))
-        build_control_flow(builder, node->op_name, list, node->capture_count, regions,
-                           node->regions.count, node->output_count, outputs);
+        build_control_flow(builder, node->op_name, list, node->capture_count, regions, node->regions.count,
+                           node->output_count, outputs);
     else
         build_op(builder, node->op, node_attributes(node), list, node->output_count, outputs);
     for (int port = 0; port < node->output_count; port++)
@@ -104,8 +106,8 @@ static Value **inline_region(Builder *builder, const Graph *region, Value *const
         copies[constant->index] = constant_view(builder->graph, constant, *value_shape(constant));
     }
     FOR_EACH_NODE (node, region)
-        copy_node(builder, node, keeps_regions ? node->regions.items : copy_regions(builder, node, scratch), copies,
-                  scratch);
+        copy_node(builder, node, keeps_regions ? node->regions.items : copy_regions(builder, node, scratch),
+                  copies, scratch);
     Value **outputs = ARENA_ARRAY(scratch, Value *, region->outputs.count);
     for (int port = 0; port < region->outputs.count; port++)
         outputs[port] = copies[region->outputs.items[port].value->index];

@@ -26,7 +26,7 @@ def interpreters(path):
 
 
 def check(f, *outputs, others=(), judge=expected_outputs):
-    """Each of `others` changes some terms' feeds. The first feeds come again last, since nothing may linger."""
+    """Each of `others` changes some terms' feeds. The first come again last, as nothing may linger."""
     model = f.model(*outputs)
     onnx.save(model, "model.onnx")
     rabbet("convert", "model.onnx", "out.tflite")
@@ -179,7 +179,10 @@ def test_recurrent_layers_with_open_dimensions(op):
         ("GRU", {"activations": ["HardSigmoid", "Softsign"]}),
         ("LSTM", {"input_forget": 1}),
         ("LSTM", {"activations": ["ScaledTanh", "Elu", "Affine"], "activation_alpha": [0.5, 0.7, 0.9]}),
-        ("LSTM", {"activations": ["Softplus", "LeakyRelu", "ThresholdedRelu"], "activation_alpha": [0.2, 0.1]}),
+        (
+            "LSTM",
+            {"activations": ["Softplus", "LeakyRelu", "ThresholdedRelu"], "activation_alpha": [0.2, 0.1]},
+        ),
     ],
 )
 def test_recurrent_attributes(op, attributes):

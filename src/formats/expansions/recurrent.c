@@ -98,7 +98,8 @@ static void advance_lstm(Pass *pass, Value *from_input, Value *from_state) {
                                                     : open_lstm_gate(pass, LSTM_FORGET, sums);
     Value *kept = build(builder, "Mul", forget, pass->states[CELL]);
     Value *taken = build(builder, "Mul", input, open_gate(pass, OF_CANDIDATE, sums[LSTM_CANDIDATE]));
-    pass->states[CELL] = build_clipped(builder, build(builder, "Add", kept, taken), pass->recurrence->cell_clip);
+    pass->states[CELL] =
+        build_clipped(builder, build(builder, "Add", kept, taken), pass->recurrence->cell_clip);
     Value *output = open_lstm_gate(pass, LSTM_OUTPUT, sums);
     pass->states[HIDDEN] = build(builder, "Mul", output, activate(pass, OF_CELL, pass->states[CELL]));
 }
@@ -115,10 +116,12 @@ static void advance_gru(Pass *pass, Value *from_input, Value *from_state) {
     build_gate_parts(builder, from_state, recurrence->gates - recurrence_resets_early(recurrence), states);
     Value *update = open_gate(pass, OF_GATES, build(builder, "Add", inputs[GRU_UPDATE], states[GRU_UPDATE]));
     Value *reset = open_gate(pass, OF_GATES, build(builder, "Add", inputs[GRU_RESET], states[GRU_RESET]));
-    Value *remembered = build(builder, "Mul", reset, recurrence->resets_late ? states[GRU_CANDIDATE] : hidden);
+    Value *remembered =
+        build(builder, "Mul", reset, recurrence->resets_late ? states[GRU_CANDIDATE] : hidden);
     if (!recurrence->resets_late)
         remembered = build(builder, "MatMul", remembered, pass->operands[PASS_CANDIDATE_WEIGHTS]);
-    Value *candidate = open_gate(pass, OF_CANDIDATE, build(builder, "Add", remembered, inputs[GRU_CANDIDATE]));
+    Value *candidate =
+        open_gate(pass, OF_CANDIDATE, build(builder, "Add", remembered, inputs[GRU_CANDIDATE]));
     Value *taken = build(builder, "Mul", build_complement(builder, update), candidate);
     pass->states[HIDDEN] = build(builder, "Add", taken, build(builder, "Mul", update, hidden));
 }
@@ -250,7 +253,8 @@ static void build_pass(Pass pass, const Layer *layer, Value **out_results) {
     outputs = build_reshaped(builder, outputs, VALUES(layer->steps, build_size(builder, 1), state_shape));
     out_results[0] = in_walking_order(&pass, outputs);
     for (int i = 0; i < count_states(pass.recurrence); i++)
-        out_results[1 + i] = build_unsqueezed(builder, build_masked(builder, layer->has_steps, pass.states[i]), 0);
+        out_results[1 + i] =
+            build_unsqueezed(builder, build_masked(builder, layer->has_steps, pass.states[i]), 0);
 }
 
 static Layer read_layer(Builder *builder, const Node *node, const Recurrence *recurrence) {
@@ -269,11 +273,12 @@ static Layer read_layer(Builder *builder, const Node *node, const Recurrence *re
     if (layer.inputs[RECURRENT_LENGTHS]) {
         Value *lengths = build_cast(builder, layer.inputs[RECURRENT_LENGTHS], RABBET_INT64);
         lengths = build_unsqueezed(builder, lengths, 1);
-        Value *times =
-            build(builder, "Unsqueeze", build_counting(builder, layer.steps), build_ints(builder, INTS(1, 2)));
+        Value *times = build(builder, "Unsqueeze", build_counting(builder, layer.steps),
+                             build_ints(builder, INTS(1, 2)));
         layer.is_live = build(builder, "Less", times, lengths);
         layer.has_steps = build_with_number(builder, "Greater", lengths, 0);
-    } else if (steps <= 0 && (layer.inputs[RECURRENT_INITIAL_HIDDEN] || layer.inputs[RECURRENT_INITIAL_CELL])) {
+    } else if (steps <= 0 &&
+               (layer.inputs[RECURRENT_INITIAL_HIDDEN] || layer.inputs[RECURRENT_INITIAL_CELL])) {
         layer.has_steps = build_with_number(builder, "Greater", layer.steps, 0);
     }
     return layer;

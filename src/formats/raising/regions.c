@@ -12,8 +12,8 @@ Value *region_capture_one(Node *node, Value *outer, const Graph *region) {
     return region->inputs.items[region->inputs.count - 1];
 }
 
-// No format has an op that fails, so this reads past the end of a list. The index comes from a value that is not
-// known before the run, or runtimes would fail as they fold constants.
+// No format has an op that fails, so this reads past the end of a list. The index comes from a value that is
+// not known before the run, or runtimes would fail as they fold constants.
 static Value *build_failure(Builder *builder, Value *unknown, const Tensor *type) {
     bool is_list = type->dtype == RABBET_LIST;
     Value *index = build(builder, "Add", build_cast(builder, unknown, RABBET_INT64), build_int(builder, 1));

@@ -57,8 +57,9 @@ static Error *defer_checks(Node *node, Graph *branch) {
     Value *stand_in = graph_add_value(branch, "");
     stand_in->tensor = open->tensor;
     value_replace(open, stand_in);
-    Value *sizes = tflite_emit(&builder, "SHAPE", ATTRIBUTES(int_attribute("out_type", TFLITE_INT32)), VALUES(open),
-                               RABBET_INT32, value_rank(open) < 0 ? shape_of_rank(1) : SHAPE(value_rank(open)));
+    Value *sizes =
+        tflite_emit(&builder, "SHAPE", ATTRIBUTES(int_attribute("out_type", TFLITE_INT32)), VALUES(open),
+                    RABBET_INT32, value_rank(open) < 0 ? shape_of_rank(1) : SHAPE(value_rank(open)));
     sizes = tflite_emit(&builder, "SELECT_V2", NO_ATTRIBUTES, VALUES(condition, sizes, sizes), RABBET_INT32,
                         *value_shape(sizes));
     value_replace(stand_in, tflite_emit_like(&builder, "RESHAPE", NO_ATTRIBUTES, VALUES(open, sizes)));
@@ -129,12 +130,13 @@ static Stack carry_elements(Circuit *circuit, Value *item) {
         empty.dims[axis] = dim_is_known(empty.dims[axis]) ? empty.dims[axis] : 0;
     Value *sizes = build_ints(circuit->outer, (Ints){empty.dims, empty.rank});
     Stack stack = {0};
-    stack.items = carry(circuit, build_zeros(circuit->outer, item->tensor.dtype, &SHAPE(0)), shape_of_rank(1));
+    stack.items =
+        carry(circuit, build_zeros(circuit->outer, item->tensor.dtype, &SHAPE(0)), shape_of_rank(1));
     stack.item_shape =
         carry(circuit, sizes, value_rank(item) == RANK_UNKNOWN ? shape_of_rank(1) : *value_shape(sizes));
     Value **next = circuit->next.items;
-    next[stack.items] =
-        build_joined(inner, 0, VALUES(next[stack.items], build(inner, "Reshape", item, build_size(inner, -1))));
+    next[stack.items] = build_joined(
+        inner, 0, VALUES(next[stack.items], build(inner, "Reshape", item, build_size(inner, -1))));
     next[stack.item_shape] = build(inner, "Shape", item);
     return stack;
 }
@@ -142,7 +144,8 @@ static Stack carry_elements(Circuit *circuit, Value *item) {
 static Stack carry_stack(Circuit *circuit, Value *item, const Value *stacked) {
     const Shape *shape = value_shape(stacked);
     DTypeSet updatable = TFLITE_NUMBERS | DTYPE(INT8) | DTYPE(BOOL);
-    bool has_rows = shape_is_static(shape) && shape_count(shape) > 0 && dtype_in(item->tensor.dtype, updatable);
+    bool has_rows =
+        shape_is_static(shape) && shape_count(shape) > 0 && dtype_in(item->tensor.dtype, updatable);
     return has_rows ? carry_rows(circuit, item, shape) : carry_elements(circuit, item);
 }
 

@@ -63,7 +63,8 @@ static Value **dissolve_at(const Reading *reading) {
     if (!can_stack)
         return NULL;
     Builder *builder = reading->raising->builder;
-    return only(reading, build(builder, "Gather", build_stacked(reading, 0), build(builder, "Squeeze", index)));
+    return only(reading,
+                build(builder, "Gather", build_stacked(reading, 0), build(builder, "Squeeze", index)));
 }
 
 static Value **splice(const Reading *reading, int position, int erased_count, ValueList inserted) {
@@ -94,7 +95,8 @@ static Value *build_concatenated(const Reading *reading, const Node *concat) {
 }
 
 static Value **dissolve_concat(const Reading *reading) {
-    return reading->items.count > 0 ? only(reading, build_concatenated(reading, reading->raising->node)) : NULL;
+    return reading->items.count > 0 ? only(reading, build_concatenated(reading, reading->raising->node))
+                                    : NULL;
 }
 
 static Value **dissolve_length(const Reading *reading) {
@@ -277,8 +279,8 @@ static Error *dissolve_use(Raising *raising, Use use) {
     TRY(builder_take_error(&builder));
     if (is_captured)
         return capture_items(&reading);
-    return tflite_refuse(raising, arena_format(raising->scratch, "whose reader %s only a run can resolve",
-                                               use.node->op_name));
+    return tflite_refuse(
+        raising, arena_format(raising->scratch, "whose reader %s only a run can resolve", use.node->op_name));
 }
 
 static Error *raise_list(Raising *raising) {

@@ -128,7 +128,8 @@ static Error *raise_dft(Raising *raising) {
     double elements =
         (double)(transform.samples * transform.parts) * (double)(transform.bins * transform.result_parts);
     if (!fits_rfft(&transform) && elements > MAX_BASIS_ELEMENTS)
-        return tflite_refuse(raising, "of so great a length, unless it is real, one-sided and a power of two");
+        return tflite_refuse(raising,
+                             "of so great a length, unless it is real, one-sided and a power of two");
     if (axis == rank - 2)
         return raise_to(raising, build_transform(builder, x, &transform));
     int64_t swap[MAX_RANK];
@@ -179,10 +180,8 @@ static Error *raise_recurrent(Raising *raising) {
 }
 
 static const TfliteRaisingRule rules[] = {
-    {"DFT", TFLITE_REALS, raise_dft},
-    {"GRU", TFLITE_REALS, raise_recurrent},
-    {"LSTM", TFLITE_REALS, raise_recurrent},
-    {"RNN", TFLITE_REALS, raise_recurrent},
+    {"DFT", TFLITE_REALS, raise_dft},        {"GRU", TFLITE_REALS, raise_recurrent},
+    {"LSTM", TFLITE_REALS, raise_recurrent}, {"RNN", TFLITE_REALS, raise_recurrent},
     {"STFT", TFLITE_REALS, raise_stft},
 };
 
