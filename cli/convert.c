@@ -14,6 +14,7 @@ const Command convert_command = {
     .summary = "Write a model out again: as it is, cut, simplified or at another opset",
     .examples = "  rabbet convert model.onnx simpler.onnx --optimize\n"
                 "  rabbet convert model.onnx model.textproto\n"
+                "  rabbet convert model.tflite model.circle\n"
                 "  rabbet convert model.onnx features.onnx --outputs pool --dim batch=1\n",
     .takes_destination = true,
     .option_groups = OPTIONS_OPTIMIZE | OPTIONS_CONVERT,

@@ -34,6 +34,8 @@ target_link_libraries(custom_op PRIVATE rabbet)
 
 add_executable(list_operators tools/list_operators.c)
 target_link_libraries(list_operators PRIVATE rabbet_internal)
+add_executable(list_tflite_schema tools/list_tflite_schema.c)
+target_link_libraries(list_tflite_schema PRIVATE rabbet_internal)
 
 add_library(unoptimized MODULE tools/skip_passes.c)
 target_link_libraries(unoptimized PRIVATE -Wl,--whole-archive rabbet_internal -Wl,--no-whole-archive)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "formats/onnx/lower/families.h"
+#include "formats/tflite/lower/families.h"
 
 enum { MAX_RULES = 1024 };
 
@@ -13,6 +14,7 @@ typedef struct Row {
 
 #define ADDRESS_OF(name) &(name),
 static const LoweringFamily *const families[] = {LOWERING_FAMILIES(ADDRESS_OF)};
+static const TfliteFamily *const tflite_families[] = {TFLITE_FAMILIES(ADDRESS_OF)};
 
 static int by_domain_and_name(const void *left, const void *right) {
     const Row *a = left;
@@ -26,6 +28,18 @@ static int gather_rows(Row *rows) {
     for (int family = 0; family < COUNT_OF(families); family++) {
         for (int i = 0; i < families[family]->count && count < MAX_RULES; i++)
             rows[count++] = (Row){families[family]->domain, families[family]->rules[i]};
+    }
+    qsort(rows, count, sizeof *rows, by_domain_and_name);
+    return count;
+}
+
+static int gather_tflite_rows(Row *rows) {
+    int count = 0;
+    for (int index = 0; index < COUNT_OF(tflite_families); index++) {
+        const TfliteFamily *family = tflite_families[index];
+        for (int i = 0; i < family->count && count < MAX_RULES; i++)
+            rows[count++] = (Row){*family->domain ? "TFLite, custom" : "TFLite and Circle",
+                                  {.op_name = family->rules[i].op_name, .last_opset = NEWEST}};
     }
     qsort(rows, count, sizeof *rows, by_domain_and_name);
     return count;
@@ -63,18 +77,23 @@ static void print_domain(const Row *rows, int count) {
     printf("\n");
 }
 
-int main(void) {
-    static Row rows[MAX_RULES];
-    int count = merge_forms(rows, gather_rows(rows));
-    printf("# Operators\n\n"
-           "The ONNX ops that Rabbet runs, at every opset up to %d unless a range is given.\n"
-           "`rabbet inspect MODEL` names those that a model has and Rabbet lacks, and\n"
-           "[ONNX models](onnx.md) has the limits. `make docs` writes this page from the lowering tables.\n",
-           NEWEST);
+static void print_domains(const Row *rows, int count) {
     for (int begin = 0, end = 0; begin < count; begin = end) {
         while (end < count && text_equal(rows[end].domain, rows[begin].domain))
             end++;
         print_domain(rows + begin, end - begin);
     }
+}
+
+int main(void) {
+    static Row rows[MAX_RULES];
+    printf("# Operators\n\n"
+           "The ops that Rabbet runs: those of ONNX at every opset up to %d unless a range is given.\n"
+           "`rabbet inspect MODEL` names those that a model has and Rabbet lacks, and\n"
+           "[ONNX models](onnx.md) and [TFLite models](tflite.md) have the limits.\n"
+           "`make docs` writes this page from the lowering tables.\n",
+           NEWEST);
+    print_domains(rows, merge_forms(rows, gather_rows(rows)));
+    print_domains(rows, merge_forms(rows, gather_tflite_rows(rows)));
     return EXIT_SUCCESS;
 }
