@@ -164,6 +164,11 @@ Graph *part_extract(Arena *arena, const Graph *graph, const Part *part, const Te
             value->tensor = types[output->index];
         graph_add_output(copy, output->name, value);
     }
+    for (int i = 0; i < graph->effects.count; i++) {
+        Node *node = extractor.nodes[graph->effects.items[i].node->index];
+        if (node)
+            VECTOR_PUSH(arena, &copy->effects, (Effect){node});
+    }
     arena_destroy(scratch);
     return copy;
 }

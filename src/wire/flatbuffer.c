@@ -11,7 +11,10 @@ void *flat_create(Arena *arena, const FlatSchema *schema) {
 }
 
 size_t flat_width(FlatType type) {
-    return type <= FLAT_UINT8 ? 1 : type == FLAT_UINT16 ? 2 : type == FLAT_INT64 || type == FLAT_UINT64 ? 8 : 4;
+    return type <= FLAT_UINT8                          ? 1
+           : type == FLAT_UINT16                       ? 2
+           : type == FLAT_INT64 || type == FLAT_UINT64 ? 8
+                                                       : 4;
 }
 
 int64_t flat_int(FlatArray array, int64_t index) {

@@ -124,7 +124,8 @@ static Error *decode_opaque(Decoder *decoder, int64_t reference, const void **ou
     TRY(find_table(decoder, reference, &place));
     FlatOpaque *opaque = ARENA_NEW(decoder->arena, FlatOpaque);
     opaque->layout = (Bytes){decoder->bytes.data + place.layout, place.layout_size};
-    opaque->content = (Bytes){decoder->bytes.data + place.table, find_opaque_end(decoder, &place) - place.table};
+    opaque->content =
+        (Bytes){decoder->bytes.data + place.table, find_opaque_end(decoder, &place) - place.table};
     opaque->phase = place.table % sizeof(int64_t);
     *out_table = opaque;
     return charge(decoder, sizeof *opaque + opaque->layout.size + opaque->content.size);

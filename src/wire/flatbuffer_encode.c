@@ -37,7 +37,8 @@ static size_t reserve(Encoder *encoder, size_t size, size_t alignment, size_t ph
     size_t position = align(encoder->size, alignment, phase);
     if (position + size > encoder->capacity) {
         encoder->capacity = 2 * (position + size);
-        encoder->data = memcpy(arena_allocate(encoder->arena, encoder->capacity, 1), encoder->data, encoder->size);
+        encoder->data =
+            memcpy(arena_allocate(encoder->arena, encoder->capacity, 1), encoder->data, encoder->size);
     }
     encoder->size = position + size;
     return position;
@@ -65,7 +66,8 @@ static bool is_present(const Encoder *encoder, const FlatField *field, const voi
     if (!flat_field_is_in(field, encoder->variant))
         return false;
     if (field->label != FLAT_SINGLE)
-        return field->type == FLAT_TABLE ? ((const Tables *)member)->items : ((const FlatArray *)member)->data;
+        return field->type == FLAT_TABLE ? ((const Tables *)member)->items
+                                         : ((const FlatArray *)member)->data;
     switch (field->type) {
     case FLAT_TEXT:
     case FLAT_TABLE:
@@ -112,7 +114,8 @@ static size_t put_layout(Encoder *encoder, const FlatSchema *schema, Layout layo
             return known->position;
     }
     layout.position = put_bytes(encoder, (Bytes){(const uint8_t *)layout.entries, layout.entries[0]}, 2, 0);
-    map_put_address(encoder->arena, &encoder->layouts, schema, arena_copy(encoder->arena, &layout, sizeof layout));
+    map_put_address(encoder->arena, &encoder->layouts, schema,
+                    arena_copy(encoder->arena, &layout, sizeof layout));
     return layout.position;
 }
 
@@ -145,7 +148,8 @@ static void put_field(Encoder *encoder, const FlatField *field, const void *memb
         refer(encoder, position, put_array(encoder, array->count, flat_bytes(*array), alignment));
     } else if (field->type == FLAT_TEXT) {
         const char *text = *(const char *const *)member;
-        refer(encoder, position, put_array(encoder, strlen(text), (Bytes){(const uint8_t *)text, strlen(text) + 1}, 1));
+        refer(encoder, position,
+              put_array(encoder, strlen(text), (Bytes){(const uint8_t *)text, strlen(text) + 1}, 1));
     } else if (field->type == FLAT_TABLE) {
         refer(encoder, position, put_table(encoder, *(const void *const *)member));
     } else if (field->type == FLAT_UNION) {

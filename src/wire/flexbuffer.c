@@ -135,7 +135,8 @@ const char *flex_key(const Flex *map, int index) {
     int64_t width = map->width;
     uint64_t key_width = 0;
     if (map->kind != FLEX_MAP || index < 0 || index >= map->count ||
-        !read_unsigned(map->buffer, map->position - 2 * width, map->width, &key_width) || !is_width(key_width))
+        !read_unsigned(map->buffer, map->position - 2 * width, map->width, &key_width) ||
+        !is_width(key_width))
         return NULL;
     int64_t keys = follow(map->buffer, map->position - 3 * width, map->width);
     if (keys < 0)
@@ -204,7 +205,8 @@ Bytes flex_build_map(Arena *arena, FlexEntry *entries, int count) {
     const size_t overhead = (size_t)8 * BUILT_WIDTH; // at most, of the map and of each entry
     size_t room = overhead;
     for (int i = 0; i < count; i++)
-        room += overhead + strlen(entries[i].key) + (entries[i].kind == FLEX_TEXT ? strlen(entries[i].text) : 0);
+        room +=
+            overhead + strlen(entries[i].key) + (entries[i].kind == FLEX_TEXT ? strlen(entries[i].text) : 0);
     Output output = {arena_allocate(arena, room, 1)};
     if (count > 0)
         qsort(entries, count, sizeof *entries, compare_keys);

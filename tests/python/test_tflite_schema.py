@@ -23,9 +23,10 @@ UNIONS = {
 def generated_fields(source):
     classes = dict(re.findall(r"^class (\w+)\(object\):(.*?)(?=^\S)", source + "\n#", re.M | re.S))
     fields = {}
-    pattern = r"def (\w+)Add([A-Z]\w*)\(builder, \w+\):\s+builder\.Prepend(\w+?)(?:Relative)?Slot\((\d+), .*, (\S+)\)"
+    pattern = r"def (\w+)Add([A-Z]\w*)\(builder, \w+\):\s+"
+    pattern += r"builder\.Prepend(\w+?)(?:Relative)?Slot\((\d+), .*, (\S+)\)"
     for table, name, kind, slot, default in re.findall(pattern, source):
-        item = re.search(rf"def {name}AsNumpy.*?number_types\.(\w+)Flags", classes[table], re.S)
+        item = re.search(rf"def {name}AsNumpy.*?Numpy\(\S+\.(\w+)Flags", classes[table], re.S)
         key = (table, RENAMED.get(name.lower(), name.lower()))
         fields[key] = (int(slot), f"{item[1]}[]" if item else kind, int(float(default)))
     return classes, fields

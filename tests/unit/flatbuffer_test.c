@@ -46,7 +46,8 @@ static Bytes write_out(Arena *arena, const Sample *sample) {
 
 static Bytes sample_bytes(Arena *arena) {
     Sample leaf = {&leaves[1], 1, .name = "leaf", .blob = {"weights", 7, FLAT_UINT8}};
-    Sample root = {&schema, -3, INT64_MIN, 0.5F, "root", {(int64_t[]){4, -5}, 2, FLAT_INT64}, .choice = {1, &leaf}};
+    Sample root = {
+        &schema, -3, INT64_MIN, 0.5F, "root", {(int64_t[]){4, -5}, 2, FLAT_INT64}, .choice = {1, &leaf}};
     VECTOR_PUSH(arena, &root.children, &leaf);
     return write_out(arena, &root);
 }
@@ -82,7 +83,8 @@ ARENA_TEST(every_truncation_is_noticed) {
     Bytes bytes = sample_bytes(arena);
     void *root = NULL;
     for (bytes.size--; bytes.size > 0; bytes.size--)
-        assert_fails(flat_decode(arena, &schema, 1, damaged_copy(arena, bytes, NULL), &root), RABBET_INVALID, "truncated");
+        assert_fails(flat_decode(arena, &schema, 1, damaged_copy(arena, bytes, NULL), &root), RABBET_INVALID,
+                     "truncated");
 }
 
 ARENA_TEST(flipped_bits_are_refused_or_can_be_written_again) {
@@ -108,7 +110,8 @@ ARENA_TEST(aliased_tables_cannot_multiply_the_work) {
     for (int i = 0; i < COUNT; i++)
         VECTOR_PUSH(arena, &sample.children, i == 0 ? &large : &small);
     Bytes bytes = write_out(arena, &sample);
-    uint32_t *references = (uint32_t *)memmem(bytes.data, bytes.size, &(uint32_t){COUNT}, sizeof(uint32_t)) + 1;
+    uint32_t *references =
+        (uint32_t *)memmem(bytes.data, bytes.size, &(uint32_t){COUNT}, sizeof(uint32_t)) + 1;
     for (int i = 1; i < COUNT; i++)
         references[i] = references[i - 1] - sizeof(uint32_t);
     void *root = NULL;
@@ -125,7 +128,8 @@ static void visit(Flex value, int depth) {
 }
 
 ARENA_TEST(a_flexible_map_is_read_back_and_survives_damage) {
-    FlexEntry entries[] = {{"z", FLEX_INT, -7}, {"ratio", FLEX_FLOAT, .real = 0.25}, {"a", FLEX_TEXT, .text = "same"}};
+    FlexEntry entries[] = {
+        {"z", FLEX_INT, -7}, {"ratio", FLEX_FLOAT, .real = 0.25}, {"a", FLEX_TEXT, .text = "same"}};
     Bytes bytes = flex_build_map(arena, entries, COUNT_OF(entries));
     Flex map = flex_root(bytes);
     assert_string_equal(flex_key(&map, 0), "a");

@@ -46,7 +46,8 @@ static Error *check_indices(const Subgraph *subgraph, FlatArray indices, int low
     int count = subgraph->table->tensors.count;
     for (int64_t i = 0; i < indices.count; i++) {
         int64_t index = flat_int(indices, i);
-        REQUIRE(index >= lowest && index < count, "there is no tensor %" PRId64 " among its %d", index, count);
+        REQUIRE(index >= lowest && index < count, "there is no tensor %" PRId64 " among its %d", index,
+                count);
     }
     return NULL;
 }
@@ -101,7 +102,8 @@ static Error *find_operand(Reader *reader, Subgraph *subgraph, int64_t index, Va
     if (!*value) {
         TRY(create_value(reader, subgraph, index, value));
         const Value *described = *value;
-        if (!subgraph->is_computed[index] || has_data(reader, subgraph, index) || tflite_is_variable(described))
+        if (!subgraph->is_computed[index] || has_data(reader, subgraph, index) ||
+            tflite_is_variable(described))
             TRY(error_context(tflite_fill_constant(&reader->source, described, subgraph->graph, value),
                               "tensor '%s'", described->name));
     }
@@ -152,8 +154,10 @@ static Error *attach_region(Reader *reader, Subgraph *outer, Node *node, const c
     outer->height = MAX(outer->height, inner->height + 1);
     outer->expansion += inner->expansion + MAX(inner->graph->node_count, 1);
     if (outer->expansion > MAX_EXPANDED_NODES)
-        return error_unsupported("the subgraphs that it calls come to more than %d nodes", MAX_EXPANDED_NODES);
-    Attribute attribute = {arena_string(reader->arena, name), ATTRIBUTE_REGION, .integer = node->regions.count};
+        return error_unsupported("the subgraphs that it calls come to more than %d nodes",
+                                 MAX_EXPANDED_NODES);
+    Attribute attribute = {arena_string(reader->arena, name), ATTRIBUTE_REGION,
+                           .integer = node->regions.count};
     VECTOR_PUSH(reader->arena, &node->attributes, attribute);
     VECTOR_PUSH(reader->arena, &node->regions, inner->graph);
     return NULL;
@@ -194,7 +198,8 @@ static Error *read_node_record(Reader *reader, Subgraph *subgraph, const TfliteO
         if (flat_int(table->intermediates, i) != TFLITE_OMITTED)
             TRY(create_value(reader, subgraph, flat_int(table->intermediates, i), &intermediates[i]));
     }
-    TfliteNodeRecord record = {flat_bytes(table->custom_options), (const Value *const *)intermediates, count, table};
+    TfliteNodeRecord record = {flat_bytes(table->custom_options), (const Value *const *)intermediates, count,
+                               table};
     node->record = arena_copy(reader->arena, &record, sizeof record);
     return NULL;
 }
@@ -279,7 +284,8 @@ static Error *bring_inside(Bytes file, int64_t *offset, int64_t *size, FlatArray
     if (start <= 1)
         return NULL;
     REQUIRE(start <= file.size && length <= file.size - start,
-            "the file is truncated or damaged: it has %zu bytes, but refers to %" PRIu64 " from byte %" PRIu64,
+            "the file is truncated or damaged: it has %zu bytes, but refers to %" PRIu64
+            " from byte %" PRIu64,
             file.size, length, start);
     *data = flat_array_of((Bytes){file.data + start, length});
     return NULL;
@@ -326,7 +332,8 @@ static Error *choose_signature(const Reader *reader, const char *key, const Tfli
 static void give_aliases(const Subgraph *subgraph, const TfliteTensorMaps *maps) {
     for (int i = 0; i < maps->count; i++) {
         const TfliteTensorMap *map = maps->items[i];
-        Value *value = map->tensor_index < subgraph->table->tensors.count ? subgraph->values[map->tensor_index] : NULL;
+        Value *value =
+            map->tensor_index < subgraph->table->tensors.count ? subgraph->values[map->tensor_index] : NULL;
         if (value && !value->alias && map->name && *map->name)
             value->alias = map->name;
     }

@@ -61,7 +61,8 @@ void tflite_read_custom_options(Arena *scratch, Node *node, Bytes options) {
         else if (value.kind == FLEX_FLOAT)
             node_set_attribute(node, float_attribute(name, (float)value.real));
         else if (value.kind == FLEX_TEXT)
-            node_set_attribute(node, string_attribute(name, arena_text(scratch, value.bytes.data, value.bytes.size)));
+            node_set_attribute(
+                node, string_attribute(name, arena_text(scratch, value.bytes.data, value.bytes.size)));
         else if (value.kind == FLEX_VECTOR)
             read_numbers(scratch, node, name, &value);
     }

@@ -39,7 +39,8 @@ static Error *read_type(const TensorSource *source, const TfliteTensor *table, T
         return error_unsupported("its data is compressed, which Rabbet does not read");
     *out_type = (Tensor){.dtype = tflite_dtype(table->type)};
     if (out_type->dtype == RABBET_LIST) {
-        const TfliteItemType *item = table->variant_tensors.count > 0 ? table->variant_tensors.items[0] : NULL;
+        const TfliteItemType *item =
+            table->variant_tensors.count > 0 ? table->variant_tensors.items[0] : NULL;
         out_type->item_dtype = item ? tflite_dtype(item->type) : RABBET_UNDEFINED;
         out_type->item_rank = RANK_UNKNOWN;
         return NULL;
@@ -80,12 +81,14 @@ static Quantization read_affine(Arena *arena, const TfliteQuantization *table, c
 
 static Error *read_block_parameter(TensorSource *source, const TfliteSubgraph *subgraph, int64_t index,
                                    Arena *arena, const Value **out_value) {
-    REQUIRE(index >= 0 && index < subgraph->tensors.count, "there is no tensor %" PRId64 " for its blocks", index);
+    REQUIRE(index >= 0 && index < subgraph->tensors.count, "there is no tensor %" PRId64 " for its blocks",
+            index);
     const TfliteTensor *table = subgraph->tensors.items[index];
     TfliteTensorRecord *record = ARENA_NEW(arena, TfliteTensorRecord);
     *record = (TfliteTensorRecord){.table = table, .stored = tflite_stored_bytes(source->model, table)};
     Value *value = ARENA_NEW(arena, Value);
-    *value = (Value){table->name ? table->name : "", .record = record, .tensor.dtype = tflite_dtype(table->type)};
+    *value =
+        (Value){table->name ? table->name : "", .record = record, .tensor.dtype = tflite_dtype(table->type)};
     TRY(read_shape(table, false, &value->tensor.shape));
     REQUIRE(shape_is_static(value_shape(value)) && dtype_in(value->tensor.dtype, DTYPES_ALL) &&
                 record->stored.size > 0 && !tflite_blockwise(table),
@@ -122,7 +125,8 @@ static Error *read_blocks(TensorSource *source, const TfliteSubgraph *subgraph, 
         REQUIRE(tensor_count(stored) == count, "its blocks have not as many zero points as scales");
         convert_elements(zero_points, RABBET_INT64, stored->data, stored->dtype, count);
     }
-    record->quantization = (Quantization){{scales, count}, {zero_points, count}, value_rank(value) - 1, (int)size};
+    record->quantization =
+        (Quantization){{scales, count}, {zero_points, count}, value_rank(value) - 1, (int)size};
     return NULL;
 }
 
@@ -166,11 +170,14 @@ static Error *imply_constant(TensorSource *source, const Value *described, const
     return tflite_densify(record->table->sparsity, record->stored, &constant->tensor);
 }
 
-Error *tflite_fill_constant(TensorSource *source, const Value *described, Graph *graph, Value **out_constant) {
+Error *tflite_fill_constant(TensorSource *source, const Value *described, Graph *graph,
+                            Value **out_constant) {
     const TfliteTensorRecord *record = described->record;
-    Tensor tensor = {.dtype = described->tensor.dtype == RABBET_LIST ? RABBET_UNDEFINED : described->tensor.dtype};
+    Tensor tensor = {.dtype =
+                         described->tensor.dtype == RABBET_LIST ? RABBET_UNDEFINED : described->tensor.dtype};
     TRY(read_shape(record->table, false, &tensor.shape));
-    REQUIRE(shape_is_static(&tensor.shape), "a constant cannot have the shape %s", shape_text(&tensor.shape).text);
+    REQUIRE(shape_is_static(&tensor.shape), "a constant cannot have the shape %s",
+            shape_text(&tensor.shape).text);
     if (record->stored.size == 0 || record->table->sparsity) {
         TRY(imply_constant(source, described, &tensor, graph, out_constant));
     } else {

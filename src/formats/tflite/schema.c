@@ -76,7 +76,8 @@ static const FlatField dimension_fields[] = {
     FLAT_FIELD(TfliteDimension, array_segments, 2, SINGLE, UNION, UNION_OF(indices_schemas)),
     FLAT_FIELD(TfliteDimension, array_indices, 4, SINGLE, UNION, UNION_OF(indices_schemas)),
 };
-static const FlatSchema dimension_schema = FLAT_SCHEMA("DimensionMetadata", TfliteDimension, dimension_fields);
+static const FlatSchema dimension_schema =
+    FLAT_SCHEMA("DimensionMetadata", TfliteDimension, dimension_fields);
 
 static const FlatField sparsity_fields[] = {
     FLAT_FIELD(TfliteSparsity, traversal_order, 0, REPEATED, INT32),
@@ -170,7 +171,8 @@ const FlatSchema tflite_operator_code_schema =
 int64_t tflite_builtin_code(const TfliteOperatorCode *code) {
     if (code->deprecated_builtin_code < 0)
         return code->deprecated_builtin_code;
-    return code->builtin_code < 0 ? code->builtin_code : MAX(code->deprecated_builtin_code, code->builtin_code);
+    return code->builtin_code < 0 ? code->builtin_code
+                                  : MAX(code->deprecated_builtin_code, code->builtin_code);
 }
 
 static const FlatField operator_fields[] = {
@@ -234,9 +236,9 @@ static const FlatSchema external_group_schema =
     RECORD_SCHEMA("ExternalBufferGroup", 1, RECORD_FIELD(0, name, SINGLE, TEXT));
 
 static const FlatSchema external_buffer_schema =
-    RECORD_SCHEMA("ExternalBuffer", 5, RECORD_FIELD(0, id, SINGLE, UINT32), RECORD_FIELD(1, group, SINGLE, UINT32),
-                  RECORD_FIELD(2, offset, SINGLE, UINT64), RECORD_FIELD(3, length, SINGLE, UINT64),
-                  RECORD_FIELD(4, packing, SINGLE, TEXT));
+    RECORD_SCHEMA("ExternalBuffer", 5, RECORD_FIELD(0, id, SINGLE, UINT32),
+                  RECORD_FIELD(1, group, SINGLE, UINT32), RECORD_FIELD(2, offset, SINGLE, UINT64),
+                  RECORD_FIELD(3, length, SINGLE, UINT64), RECORD_FIELD(4, packing, SINGLE, TEXT));
 
 static const FlatField model_fields[] = {
     FLAT_FIELD(TfliteModel, version, 0, SINGLE, UINT32),
@@ -247,7 +249,9 @@ static const FlatField model_fields[] = {
     FLAT_FIELD(TfliteModel, metadata_buffer, 5, REPEATED, INT32),
     FLAT_FIELD(TfliteModel, metadata, 6, REPEATED, TABLE, .schema = &tflite_metadata_schema),
     FLAT_FIELD(TfliteModel, signature_defs, 7, REPEATED, TABLE, .schema = &tflite_signature_schema),
-    FLAT_FIELD(TfliteModel, external_buffer_groups, 8, REPEATED, TABLE, .schema = &external_group_schema, ONLY_TFLITE),
-    FLAT_FIELD(TfliteModel, external_buffers, 9, REPEATED, TABLE, .schema = &external_buffer_schema, ONLY_TFLITE),
+    FLAT_FIELD(TfliteModel, external_buffer_groups, 8, REPEATED, TABLE, .schema = &external_group_schema,
+               ONLY_TFLITE),
+    FLAT_FIELD(TfliteModel, external_buffers, 9, REPEATED, TABLE, .schema = &external_buffer_schema,
+               ONLY_TFLITE),
 };
 const FlatSchema tflite_model_schema = FLAT_SCHEMA("Model", TfliteModel, model_fields);

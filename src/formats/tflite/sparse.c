@@ -70,8 +70,9 @@ static Error *find_levels(const TfliteSparsity *sparsity, const Shape *shape, Ex
         const TfliteDimension *dimension = sparsity->dim_metadata.items[depth];
         int64_t size = which < rank ? rest.dims[axis] : dimension->dense_size;
         REQUIRE(size > 0 && rest.dims[axis] % size == 0, "its blocks do not divide its shape");
-        expansion->levels[depth] = (Level){size, strides[axis], dimension->format != 0,
-                                           indices_of(dimension->array_segments), indices_of(dimension->array_indices)};
+        expansion->levels[depth] =
+            (Level){size, strides[axis], dimension->format != 0, indices_of(dimension->array_segments),
+                    indices_of(dimension->array_indices)};
         rest.dims[axis] /= size;
         strides[axis] *= size;
     }

@@ -74,8 +74,9 @@ Error *tflite_check_part(const Model *whole, const NodeVector *nodes, Arena *scr
     for (int i = 0; i < survey.variables.count; i++) {
         const Sharing *sharing = survey.variables.items[i];
         if (sharing->inside && sharing->outside && sharing->changes)
-            return error_unsupported("parts cannot share state, but the variable '%s' is used by %s in one and by %s in another",
-                                     sharing->name, sharing->inside->op_name, sharing->outside->op_name);
+            return error_unsupported(
+                "parts cannot share state, but the variable '%s' is used by %s in one and by %s in another",
+                sharing->name, sharing->inside->op_name, sharing->outside->op_name);
     }
     return NULL;
 }

@@ -5,4 +5,5 @@
 #include "formats/tflite/schema.h"
 
 // They may still hold what `variant` lacks.
-Error *tflite_make_tables(const Model *model, TfliteVariant variant, Arena *arena, const TfliteModel **out_tables);
+Error *tflite_make_tables(const Model *model, TfliteVariant variant, Arena *arena,
+                          const TfliteModel **out_tables);

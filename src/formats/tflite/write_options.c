@@ -70,13 +70,27 @@ static const struct {
     int int8_version;
     int int16_version;
 } typed_versions[] = {
-    {"ADD", 2, 4},          {"AVERAGE_POOL_2D", 2, 3}, {"BATCH_MATMUL", 2, 3},
-    {"CONCATENATION", 2, 3}, {"CONV_2D", 3, 4},         {"DEPTHWISE_CONV_2D", 3, 5},
-    {"DEQUANTIZE", 2, 3},   {"FULLY_CONNECTED", 4, 7}, {"GATHER", 2, 4},
-    {"LOGISTIC", 2, 3},     {"MAX_POOL_2D", 2, 3},     {"MEAN", 2, 3},
-    {"MUL", 2, 4},          {"PAD", 2, 3},             {"RESIZE_BILINEAR", 2, 4},
-    {"RESIZE_NEAREST_NEIGHBOR", 2, 4}, {"SLICE", 2, 4}, {"SOFTMAX", 2, 3},
-    {"SUB", 2, 5},          {"TANH", 2, 3},            {"TRANSPOSE", 2, 5},
+    {"ADD", 2, 4},
+    {"AVERAGE_POOL_2D", 2, 3},
+    {"BATCH_MATMUL", 2, 3},
+    {"CONCATENATION", 2, 3},
+    {"CONV_2D", 3, 4},
+    {"DEPTHWISE_CONV_2D", 3, 5},
+    {"DEQUANTIZE", 2, 3},
+    {"FULLY_CONNECTED", 4, 7},
+    {"GATHER", 2, 4},
+    {"LOGISTIC", 2, 3},
+    {"MAX_POOL_2D", 2, 3},
+    {"MEAN", 2, 3},
+    {"MUL", 2, 4},
+    {"PAD", 2, 3},
+    {"RESIZE_BILINEAR", 2, 4},
+    {"RESIZE_NEAREST_NEIGHBOR", 2, 4},
+    {"SLICE", 2, 4},
+    {"SOFTMAX", 2, 3},
+    {"SUB", 2, 5},
+    {"TANH", 2, 3},
+    {"TRANSPOSE", 2, 5},
 };
 
 // By an option that departs from its default.

@@ -4,6 +4,7 @@
 #include "formats/tflite/lower/families.h"
 #include "formats/tflite/lower/kept.h"
 #include "formats/tflite/lower/lower.h"
+#include "formats/tflite/state.h"
 #include "graph/constant.h"
 
 // ---- Resource variables ----
@@ -95,7 +96,15 @@ static Error *initialize_graph(const CallScope *scope, const Graph *graph, Graph
 }
 
 Error *tflite_initialize(const CallScope *scope, Graph *core) {
-    return initialize_graph(scope, scope->model->graph, core);
+    const Graph *graph = scope->model->graph;
+    const TfliteModelRecord *record = scope->model->record;
+    // A part of a model has no CALL_ONCE of its own.
+    for (int i = 0; record && i < record->initializers.count && tflite_has_resources(graph); i++) {
+        const Node *node = record->initializers.items[i];
+        if (node->graph->first != graph->first && node->regions.count > 0)
+            TRY(lower_body(scope, node->regions.items[0], core, (ValueList){0}, 0, NULL));
+    }
+    return initialize_graph(scope, graph, core);
 }
 
 // ---- Effects ----
