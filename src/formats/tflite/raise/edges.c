@@ -89,6 +89,12 @@ static Error *raise_strided(Raising *raising) {
     TRY(builder_take_error(builder));
     if (rank > EDGE_RANK)
         return raise_axis_by_axis(raising, starts, ends, steps);
+    // To XNNPACK, an end of 0 is the far end. It leaves longer steps to LiteRT.
+    if (value_is_constant(ends) && value_is_constant(steps)) {
+        Value *is_empty = build(builder, "And", build_with_number(builder, "Equal", ends, 0),
+                                build_with_number(builder, "Equal", steps, 1));
+        steps = build(builder, "Where", is_empty, build_int(builder, 2), steps);
+    }
     return tflite_raise_as(raising, "STRIDED_SLICE",
                            ATTRIBUTES(int_attribute("begin_mask", find_mask(starts, steps, rank, false)),
                                       int_attribute("end_mask", find_mask(ends, steps, rank, true))),
@@ -109,7 +115,7 @@ static Error *raise_slice(Raising *raising) {
     int64_t firsts[MAX_RANK];
     int64_t counts[MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
-        if (spans[axis].step != 1 || spans[axis].count == DIM_UNKNOWN)
+        if (spans[axis].step != 1 || spans[axis].count == DIM_UNKNOWN || spans[axis].count == 0)
             return raise_strided(raising);
         firsts[axis] = spans[axis].first;
         counts[axis] = dim_is_known(spans[axis].count) ? spans[axis].count : -1;

@@ -134,6 +134,20 @@ static Value *build_corners(Builder *builder, const Node *node) {
         builder, 2, VALUES(build(builder, "Sub", centers, halves), build(builder, "Add", centers, halves)));
 }
 
+// LiteRT chooses a box without area again and again. Boxes that can suppress nothing therefore become
+// proper ones, side by side and far from all others.
+static Value *build_set_apart(Builder *builder, Value *corners, Value *numbers, Value *overlap) {
+    Value *sides = build(builder, "Sub", build_stretch(builder, corners, 2, build_size(builder, 2), NULL),
+                         build_stretch(builder, corners, 2, NULL, build_size(builder, 2)));
+    Value *areas = build(builder, "Abs", build(builder, "ReduceProd", sides, build_size(builder, 2)));
+    Value *stays = build(builder, "And", build_with_number(builder, "Greater", areas, 0),
+                         build_with_number(builder, "Less", overlap, 1));
+    Value *apart = build_affine(builder, build_unsqueezed(builder, numbers, 1),
+                                build_floats(builder, LIST_LITERAL(Floats, float, 0, 1, 0, 1)),
+                                build_floats(builder, LIST_LITERAL(Floats, float, 0x1p100F, 0, 0x1p101F, 1)));
+    return build(builder, "Where", stays, corners, apart);
+}
+
 static Value *build_parameter(Builder *builder, const Node *node, int slot, DType dtype, double fallback) {
     Value *given = node_input(node, slot);
     return given ? build_cast(builder, build_lone(builder, given), dtype)
@@ -151,19 +165,16 @@ static Suppression prepare_suppression(Builder *builder, const Node *node) {
     Value *count = build_extent(builder, scores, 2);
     Value *most =
         build_with_number(builder, "Max", build_parameter(builder, node, MOST_PER_CLASS, RABBET_INT64, 0), 0);
-    // LiteRT suppresses a box at the threshold too, so it gets the next number. None past 1 is allowed, and
-    // then the boxes shrink to points.
+    // LiteRT suppresses a box at the threshold too, so it gets the next number, unless that is past 1.
     Value *overlap = build_parameter(builder, node, OVERLAP_THRESHOLD, RABBET_FLOAT32, 0);
     Value *step = build_with_number(builder, "Max",
                                     build_with_number(builder, "Mul", overlap, 0x1.000002p-24), FLT_MIN);
-    Value *scale = build_cast(builder, build_with_number(builder, "Less", overlap, 1), RABBET_FLOAT32);
-    bool is_scaled = !value_is_constant(scale) || tensor_float(&scale->tensor, 0) != 1;
-    Value *corners = build_corners(builder, node);
+    Value *numbers = build_cast(builder, build_counting(builder, count), RABBET_FLOAT32);
     return (Suppression){
-        .corners = is_scaled ? build(builder, "Mul", corners, scale) : corners,
+        .corners = build_set_apart(builder, build_corners(builder, node), numbers, overlap),
         .order = build_int32(builder, sorted[1]),
         .floors = build(builder, "Neg", passing),
-        .falling = build(builder, "Neg", build_cast(builder, build_counting(builder, count), RABBET_FLOAT32)),
+        .falling = build(builder, "Neg", numbers),
         .most = build_int32(builder, build(builder, "Min", most, count)),
         .overlap = build_with_number(builder, "Min", build(builder, "Add", overlap, step), 1),
     };
