@@ -101,6 +101,15 @@ CASES = [
         case("ScatterElements", X, whole(2, 2, 4), floats(2, 2, 4), axis=2, reduction=reduction)
         for reduction in ("add", "mul", "min", "max")
     ],
+    case(
+        "Col2Im",
+        floats(2, 8, 6),
+        fixed(4, 5),
+        fixed(2, 2),
+        pads=[1, 0, 0, 1],
+        strides=[2, 2],
+        dilations=[2, 1],
+    ),
     case("OneHot", whole(2, 3), fixed(4), constant(ints(2, 5)), axis=-2),
     case("ReduceSum", whole(2, 3, 4), fixed(0, -1), keepdims=0),
     case("ReduceMean", whole(2, 3, 4, dtype=np.int32), fixed(1)),

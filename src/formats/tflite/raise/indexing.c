@@ -202,6 +202,60 @@ static Error *raise_tensor_scatter(Raising *raising) {
                                    build_reshaped(builder, result, VALUES(build(builder, "Shape", cache))));
 }
 
+// ---- Ops that write by places of their own making ----
+
+static int64_t listed_or(const Node *node, const char *name, int index, int64_t fallback) {
+    Ints list = node_ints(node, name);
+    return index < list.count ? list.items[index] : fallback;
+}
+
+// Each of the places so far, with each multiple of the step below the limit along one more axis.
+static Value *build_grid(Builder *builder, Value *places, Value *size, Value *limit, int64_t step) {
+    Value *line =
+        build(builder, "Range", build_int(builder, 0), build_lone(builder, limit), build_int(builder, step));
+    Value *rows = build(builder, "Mul", build_unsqueezed(builder, places, 1), size);
+    return build_index_list(builder, build(builder, "Add", rows, line));
+}
+
+// The blocks are added into the padded image, which is then cropped.
+static Error *raise_blocks_to_image(Raising *raising) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    TRY(tflite_require_rank(raising, node->outputs[0], MAX_RANK));
+    int rank = value_rank(node->outputs[0]) - 2;
+    Value *taps = build_size(builder, 0);
+    Value *blocks = taps;
+    Value *sizes[MAX_RANK] = {build_dim(builder, node->inputs[0], 0), build_size(builder, -1)};
+    int64_t crops[2 * MAX_RANK] = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t before = listed_or(node, "pads", axis, 0);
+        int64_t after = listed_or(node, "pads", rank + axis, 0);
+        int64_t dilation = listed_or(node, "dilations", axis, 1);
+        Value *size = build(builder, "Add", build_member(builder, node->inputs[1], axis),
+                            build_size(builder, before + after));
+        Value *gaps = build_with_number(builder, "Sub", build_member(builder, node->inputs[2], axis), 1);
+        Value *reach = build(builder, "Mul", gaps, build_int(builder, dilation));
+        taps = build_grid(builder, taps, size, build_with_number(builder, "Add", reach, 1), dilation);
+        blocks = build_grid(builder, blocks, size, build(builder, "Sub", size, reach),
+                            listed_or(node, "strides", axis, 1));
+        sizes[2 + axis] = size;
+        crops[2 + axis] = -before;
+        crops[rank + 4 + axis] = -after;
+    }
+    Value *places =
+        build_index_list(builder, build(builder, "Add", build_unsqueezed(builder, taps, 1), blocks));
+    Value *planes = build_reshaped(builder, node->inputs[0], VALUES(sizes[1], build_dim(builder, places, 0)));
+    Value *pixels = build(builder, "ReduceProd", build_joined(builder, 0, (ValueList){sizes + 2, rank}));
+    Value *shape = build_joined(builder, 0, VALUES(pixels, build_dim(builder, planes, 0)));
+    Value *sums = build_scattered(builder, "add", build_zeros(builder, planes->tensor.dtype, shape),
+                                  build_int32(builder, places), build_permuted(builder, planes, INTS(1, 0)));
+    TRY(builder_take_error(builder));
+    Value *padded =
+        build_reshaped(builder, build_permuted(builder, sums, INTS(1, 0)), (ValueList){sizes, rank + 2});
+    return tflite_raise_to_formula(
+        raising, build(builder, "Pad", padded, build_ints(builder, (Ints){crops, 2 * rank + 4})));
+}
+
 static Error *raise_one_hot(Raising *raising) {
     Builder *builder = raising->builder;
     const Node *node = raising->node;
@@ -225,6 +279,7 @@ static Error *raise_one_hot(Raising *raising) {
 }
 
 static const TfliteRaisingRule rules[] = {
+    {"Col2Im", TFLITE_NUMBERS, raise_blocks_to_image},
     {"Gather", TFLITE_MOVABLE, raise_gather},
     {"GatherElements", TFLITE_MOVABLE, raise_gather_elements},
     {"GatherND", TFLITE_MOVABLE, raise_gather_tuples},
