@@ -173,6 +173,11 @@ def test_trees(aggregate):
     check(model, feeds, expected_outputs(model, feeds))
 
 
+def test_the_mean_of_a_large_image_does_not_drift():
+    model, feeds = op_model("ReduceMean", np.full((1, 600, 900, 2), 0.7, np.float32), fixed(1, 2))
+    check(model, feeds, {"y0": np.full((1, 1, 1, 2), 0.7, np.float32)})
+
+
 def test_random_numbers_have_their_range():
     onnx.save(op_model("RandomUniform", shape=[2000], low=2.0, high=5.0, seed=1.0)[0], "model.onnx")
     rabbet("convert", "model.onnx", "out.tflite")

@@ -7,6 +7,8 @@
 
 // ---- Reductions ----
 
+enum { MOST_TERMS = 1 << 14 };
+
 static Error *raise_reduction_as(Raising *raising, const char *op_name) {
     Builder *builder = raising->builder;
     const Node *node = raising->node;
@@ -41,6 +43,30 @@ static Value *build_reduced(Builder *builder, const Node *node, const char *op_n
 
 static Value *build_total(Builder *builder, const Node *node, Value *x) {
     return build_reduced(builder, node, "ReduceSum", x, node_int(node, "keepdims"));
+}
+
+// LiteRT keeps one float32 total for each result, which drifts over a large image. So the longest axis goes
+// first, by itself.
+static Error *raise_mean(Raising *raising) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    Value *x = node->inputs[0];
+    const Value *axes = node_input(node, 1);
+    if (x->tensor.dtype != RABBET_FLOAT32 || !value_is_constant(axes))
+        return raise_reduction(raising);
+    Dim terms = 1;
+    Dim longest = 1;
+    int64_t longest_axis = 0;
+    for (int64_t i = 0; i < tensor_count(&axes->tensor); i++) {
+        Dim size = shape_dim(value_shape(x), (int)tensor_int(&axes->tensor, i));
+        terms = dim_multiply(terms, size);
+        longest_axis = size > longest ? tensor_int(&axes->tensor, i) : longest_axis;
+        longest = MAX(longest, size);
+    }
+    if (terms <= MOST_TERMS || terms == longest)
+        return raise_reduction(raising);
+    Value *means = build(builder, "ReduceMean", x, build_size(builder, longest_axis));
+    return raise_to(raising, build_reduced(builder, node, "ReduceMean", means, node_int(node, "keepdims")));
 }
 
 static Error *raise_extreme(Raising *raising) {
@@ -170,7 +196,7 @@ static const TfliteRaisingRule rules[] = {
     {"ReduceLogSum", TFLITE_REALS, .expand = expand_log_sum},
     {"ReduceLogSumExp", TFLITE_REALS, .expand = expand_log_sum_exp},
     {"ReduceMax", TFLITE_NUMBERS | DTYPE(BOOL), raise_extreme, "REDUCE_MAX"},
-    {"ReduceMean", TFLITE_NUMBERS, raise_reduction, "MEAN"},
+    {"ReduceMean", TFLITE_NUMBERS, raise_mean, "MEAN"},
     {"ReduceMin", TFLITE_NUMBERS | DTYPE(BOOL), raise_extreme, "REDUCE_MIN"},
     {"ReduceProd", TFLITE_NUMBERS, raise_reduction, "REDUCE_PROD"},
     {"ReduceSum", TFLITE_NUMBERS, raise_reduction, "SUM"},
