@@ -110,6 +110,14 @@ def test_nested_regions_that_swap_what_they_carry():
     check(f, *f.loop(f.given(np.int64(5)), None, [x, y], body))
 
 
+def test_loop_over_quantized_rows():
+    f = Flow()
+    scaling = (0.05, np.int8(3))
+    columns = f.QuantizeLinear(f.input("length", 3), *scaling).transpose(1, 0)
+    stack = f.loop(np.int64(3), None, [], lambda i: [f.term(True), f.Gather(columns, i)])
+    check(f, f.DequantizeLinear(stack, *scaling))
+
+
 # ---- State ----
 
 

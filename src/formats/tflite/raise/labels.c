@@ -89,8 +89,9 @@ void labels_settle(Graph *graph, const Map *heeds_labels) {
     FOR_EACH_NODE (node, graph) {
         const Quantization *quantization = tflite_quantization(node_input(node, 0));
         if (!node->record && node_is_one_of(node, rearrangers)) {
-            if (quantization && quantization->scales.count == 1 && !node->outputs[0]->record &&
-                value_is_output(node->outputs[0]))
+            // XNNPACK takes a TRANSPOSE of bytes, and then fails if its result has no label.
+            bool needs_label = value_is_output(node->outputs[0]) || node_is(node, "TRANSPOSE");
+            if (quantization && quantization->scales.count == 1 && !node->outputs[0]->record && needs_label)
                 value_label(node->outputs[0], quantization);
         } else if (node->record) {
             restore_labels(node);
