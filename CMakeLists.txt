@@ -38,14 +38,16 @@ target_link_libraries(rabbet_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 file(GLOB op_sources CONFIGURE_DEPENDS src/ops/*.c src/graph/convert.c)
 set_source_files_properties(${op_sources} PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-ftree-vectorize")
 
+# Most of the code only reads, checks and rewrites graphs, and is better small than fast.
+file(GLOB_RECURSE graph_sources CONFIGURE_DEPENDS src/api/*.c src/driver/*.c src/formats/*.c src/passes/*.c)
+set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-Os>")
+
 add_library(rabbet SHARED)
 target_link_libraries(rabbet PRIVATE rabbet_objects)
-target_include_directories(rabbet PUBLIC include)
+target_include_directories(rabbet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(rabbet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 include(GNUInstallDirs)
-install(TARGETS rabbet)
-install(DIRECTORY include/rabbet TYPE INCLUDE)
 
 add_library(rabbet_internal STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
@@ -53,12 +55,17 @@ target_link_libraries(rabbet_internal PUBLIC rabbet_objects)
 add_subdirectory(src/backends/cpu)
 add_subdirectory(src/backends/cuda)
 
+include(cmake/install.cmake)
+
 if(RABBET_CLI)
   add_subdirectory(cli)
 endif()
 
 add_executable(varying_shapes EXCLUDE_FROM_ALL bench/varying_shapes.c)
 target_link_libraries(varying_shapes PRIVATE rabbet)
+
+add_executable(classify EXCLUDE_FROM_ALL examples/classify.c)
+target_link_libraries(classify PRIVATE rabbet)
 
 if(RABBET_TESTS)
   enable_testing()

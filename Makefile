@@ -3,7 +3,7 @@
 PREFIX ?= /usr/local
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libinih-dev libjansson-dev libzip-dev libstb-dev libdlpack-dev
-TEST_PACKAGES := g++ libcmocka-dev graphviz
+TEST_PACKAGES := g++ libcmocka-dev graphviz pkgconf
 LINT_PACKAGES := clang-format clang-tidy
 
 CONFIGURE := cmake -G Ninja --log-level=WARNING

@@ -14,3 +14,8 @@ file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_F
 set_target_properties(rabbet_cli PROPERTIES OUTPUT_NAME rabbet RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                             INSTALL_RPATH "$ORIGIN/${library_folder}")
 install(TARGETS rabbet_cli)
+
+add_custom_command(TARGET rabbet_cli POST_BUILD BYPRODUCTS rabbet.1
+                   COMMAND ${CMAKE_COMMAND} -DCOMMAND=$<TARGET_FILE:rabbet_cli> -DOUTPUT=rabbet.1
+                           -P ${CMAKE_CURRENT_SOURCE_DIR}/manual.cmake)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rabbet.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

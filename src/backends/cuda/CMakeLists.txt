@@ -30,6 +30,8 @@ add_library(rabbet_cuda MODULE device/blas.c device/device.c device/dnn.c device
 target_include_directories(rabbet_cuda SYSTEM PRIVATE ${RABBET_CUDNN_FOLDER})
 target_link_libraries(rabbet_cuda PRIVATE rabbet_cuda_planning CUDA::cudart CUDA::cublasLt ${RABBET_CUDNN_LIBRARY})
 set_target_properties(rabbet_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(rabbet_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS rabbet_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 if(RABBET_TESTS)
   add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda ${PROJECT_BINARY_DIR}/tests/cuda)
