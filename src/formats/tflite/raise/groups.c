@@ -8,7 +8,6 @@
 #include "passes/match.h"
 #include "passes/rewrite.h"
 
-#define BYTES (DTYPE(INT8) | DTYPE(UINT8))
 #define SIGNED (DTYPE(INT8) | DTYPE(INT16))
 #define ANY (BYTES | DTYPE(INT16))
 
@@ -109,13 +108,6 @@ static void read_stored(Node *node) {
     }
 }
 
-static void label_like(Value *value, const Node *like) {
-    Scaling scaling = scaling_of(like);
-    Quantization quantization = quantization_of(value->graph->arena, &scaling);
-    value->tensor.dtype = scaling.dtype;
-    value_label(value, &quantization);
-}
-
 // ---- Movers. Quantization spreads through them, since a rule may have put some around its op. ----
 
 // Those that follow a float op which LiteRT cannot quantize gain nothing.
@@ -184,7 +176,7 @@ static Error *dequantize_later(Node *node, const Kernel *kernel, bool *out_is_me
     for (int port = 0; port < node->output_count && kernel->kind == MOVER; port++) {
         Value *reals = node->outputs[port];
         Value *integers = tflite_add_output(node, port, RABBET_UNDEFINED, *value_shape(reals));
-        label_like(integers, source);
+        value_label_like(integers, source);
         Value *later = build_like(&builder, "DequantizeLinear", integers, source);
         later->name = reals->name;
         value_replace(reals, later);
@@ -231,7 +223,7 @@ static Value *build_bias(const Value *bias, const Scaling *input, const Scaling 
     if (!value_is_constant(stored))
         return NULL;
     Graph *graph = bias->graph;
-    bool is_wide = input->dtype == RABBET_INT16 && stored->tensor.dtype != RABBET_INT32;
+    bool is_wide = input->dtype == RABBET_INT16;
     Value *result = constant_create(graph, is_wide ? RABBET_INT64 : RABBET_INT32, *value_shape(bias));
     Quantization quantization = quantization_of(graph->arena, weights);
     float *scales = ARENA_ARRAY(graph->arena, float, weights->count);
@@ -315,7 +307,7 @@ static bool merge_group(Node *node, const Kernel *kernel) {
                                 : operands_fit(node, kernel, group.quantize)))
         return false;
     read_stored(node);
-    label_like(group.quantize->outputs[0], group.quantize);
+    value_label_like(group.quantize->outputs[0], group.quantize);
     node_set_output(node, 0, group.quantize->outputs[0]);
     node_remove(group.quantize);
     if (dtype == RABBET_INT16 && (node_is(node, "ADD") || node_is(node, "SUB")))
@@ -323,13 +315,22 @@ static bool merge_group(Node *node, const Kernel *kernel) {
     return true;
 }
 
+// In uint8 alone, CONCATENATION rescales its operands.
+static bool merge_rescaling(Node *node) {
+    static const Kernel kernel = {"CONCATENATION", ANY_SCALES, DTYPE(UINT8)};
+    return node_is(node, kernel.op_name) && find_kernel(node) && merge_group(node, &kernel);
+}
+
 Error *tflite_merge_groups(Graph *graph, Arena *scratch, Map *merged) {
+    TRY(tflite_settle_signs(graph));
+    tflite_remove_unread(graph);
     FOR_EACH_NODE_BACKWARDS (node, graph) {
         const Kernel *kernel = find_kernel(node);
-        if (kernel && kernel->kind == MOVER)
+        if (merge_rescaling(node))
+            map_put_address(scratch, merged, node, node);
+        else if (kernel && kernel->kind == MOVER)
             TRY(quantize_earlier(node, kernel));
     }
-    TRY(tflite_settle_signs(graph));
     FOR_EACH_NODE (node, graph) {
         const Kernel *kernel = find_kernel(node);
         bool is_merged = false;

@@ -1,5 +1,6 @@
 #include "formats/tflite/raise/labels.h"
 
+#include "formats/tflite/raise/quantized.h"
 #include "graph/constant.h"
 #include "passes/match.h"
 
@@ -32,6 +33,13 @@ void value_label(Value *value, const Quantization *quantization) {
     value->record = record;
 }
 
+void value_label_like(Value *value, const Node *like) {
+    Scaling scaling = scaling_of(like);
+    Quantization quantization = quantization_of(value->graph->arena, &scaling);
+    value->tensor.dtype = scaling.dtype;
+    value_label(value, &quantization);
+}
+
 static bool can_take_label(const Value *value) {
     const Node *node = value->producer;
     return !tflite_quantization(value) &&
@@ -40,6 +48,8 @@ static bool can_take_label(const Value *value) {
 }
 
 Value *build_labelled(Builder *builder, Value *value, const Quantization *quantization) {
+    if (node_is(value->producer, "QuantizeLinear") && tflite_is_label(value->producer))
+        value_label_like(value, value->producer);
     if (tflite_quantization(value) && quantization_equal(tflite_quantization(value), quantization))
         return value;
     if (value_is_constant(value) && tflite_quantization(value))

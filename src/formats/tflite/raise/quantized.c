@@ -10,8 +10,6 @@
 
 enum { INPUT, SCALE, ZERO_POINT };
 
-#define BYTES (DTYPE(INT8) | DTYPE(UINT8))
-
 static bool has_usable_scales(const Scaling *scaling) {
     for (int64_t i = 0; i < scaling->count; i++) {
         if (!(scaling_scale(scaling, i) > 0) || isinf(scaling_scale(scaling, i)))
@@ -98,8 +96,7 @@ static Error *raise_quantize(Raising *raising) {
     if (!tflite_is_label(node))
         return raise_to(raising, build_quantized(raising->builder, node));
     Scaling scaling = scaling_of(node);
-    Quantization quantization = quantization_of(node->graph->arena, &scaling);
-    value_label(result, &quantization);
+    value_label_like(result, node);
     // QUANTIZE also goes from one scale to another, except between 16 bits and unsigned ones.
     Value *x = node->inputs[INPUT];
     Value *stored = node_is(x->producer, "DEQUANTIZE") ? x->producer->inputs[0] : NULL;

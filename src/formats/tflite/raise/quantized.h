@@ -4,6 +4,8 @@
 
 #include "formats/tflite/raise/labels.h"
 
+#define BYTES (DTYPE(INT8) | DTYPE(UINT8))
+
 bool tflite_is_label(const Node *node);
 // Makes one op on integers of each group that LiteRT has a kernel for, and adds those ops to `merged`.
 Error *tflite_merge_groups(Graph *graph, Arena *scratch, Map *merged);

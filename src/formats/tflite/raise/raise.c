@@ -93,17 +93,6 @@ static Error *apply_rule(Raising *raising, void *context) {
 
 // ---- Graphs ----
 
-// An op without outputs is there for its effect.
-static void remove_unread(Graph *graph) {
-    FOR_EACH_NODE_BACKWARDS (node, graph) {
-        bool is_needed = node->output_count == 0;
-        for (int port = 0; port < node->output_count; port++)
-            is_needed |= node->outputs[port] && node->outputs[port]->uses;
-        if (!is_needed)
-            node_remove(node);
-    }
-}
-
 static bool waits_for_readers(const Node *node) {
     return tflite_is_label(node) || tflite_widens_weights(node);
 }
@@ -113,13 +102,13 @@ static Error *raise_graph(Raiser *raiser, Graph *graph) {
     raiser->walk.waits = waits_for_readers;
     TRY(raise_nodes(&raiser->walk, graph));
     raiser->walk.waits = NULL;
-    remove_unread(graph);
+    tflite_remove_unread(graph);
     if (raiser->walk.refusals.count == 0)
         TRY(tflite_merge_groups(graph, raiser->walk.scratch, &merged));
-    remove_unread(graph);
+    tflite_remove_unread(graph);
     tflite_separate_outputs(graph);
     TRY(raise_nodes(&raiser->walk, graph));
-    remove_unread(graph);
+    tflite_remove_unread(graph);
     labels_settle(graph, &merged);
     FOR_EACH_NODE (node, graph) {
         for (int i = 0; i < node->regions.count; i++)

@@ -69,6 +69,16 @@ Value *tflite_emit_copy(Builder *builder, Value *value) {
     return tflite_emit_like(builder, "RESHAPE", NO_ATTRIBUTES, VALUES(value, target));
 }
 
+void tflite_remove_unread(Graph *graph) {
+    FOR_EACH_NODE_BACKWARDS (node, graph) {
+        bool is_needed = node->output_count == 0;
+        for (int port = 0; port < node->output_count; port++)
+            is_needed |= node->outputs[port] && node->outputs[port]->uses;
+        if (!is_needed)
+            node_remove(node);
+    }
+}
+
 // ---- Operands ----
 
 static Value *build_saturated(Builder *builder, const Tensor *integers) {

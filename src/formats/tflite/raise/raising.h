@@ -72,6 +72,9 @@ Value *tflite_emit_like(Builder *builder, const char *op_name, AttributeList opt
 // A RESHAPE to the value's own shape, which LiteRT runs on any type.
 Value *tflite_emit_copy(Builder *builder, Value *value);
 
+// Removes dead nodes, raised or not. An op without outputs is there for its effect, and stays.
+void tflite_remove_unread(Graph *graph);
+
 // ---- Operands ----
 
 // Shapes, axes and indices as LiteRT wants them. Constants saturate, so that "to the end" stays so.

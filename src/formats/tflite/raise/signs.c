@@ -15,10 +15,13 @@ static bool is_unsigned(const Node *node) {
 static bool mixes_signs(const Graph *graph) {
     static const char *const layers[] = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV",
                                          NULL};
+    static const char *const rearrangers[] = {"RESHAPE", "SQUEEZE", "TRANSPOSE", NULL};
     FOR_EACH_NODE (node, graph) {
         const Node *weights = node_is_one_of(node, layers) ? match_dequantize(node->inputs[1]) : NULL;
-        const Node *quantize = weights ? match_quantize(node->outputs[0]) : NULL;
-        if (is_unsigned(quantize) && scaling_of(weights).dtype == RABBET_INT8)
+        const Value *result = weights ? node->outputs[0] : NULL;
+        while (result && node_is_one_of(value_sole_reader(result), rearrangers))
+            result = value_sole_reader(result)->outputs[0];
+        if (is_unsigned(match_quantize(result)) && scaling_of(weights).dtype == RABBET_INT8)
             return true;
     }
     return false;
