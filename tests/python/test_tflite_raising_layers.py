@@ -57,8 +57,12 @@ def scales(*values):
     return None, constant(values, np.float32)
 
 
-UNARY = """Abs Atan Asinh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Mish
-Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Tan Tanh ThresholdedRelu""".split()
+UNARY = [
+    "Abs", "Atan", "Asinh", "Ceil", "Celu", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor", "Gelu",
+    "HardSigmoid", "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Mish", "Neg", "Reciprocal", "Relu",
+    "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Tan", "Tanh",
+    "ThresholdedRelu"
+]  # fmt: skip
 WHOLE, DIVISORS = np.int32([-9, -4, 0, 7, 2**30 + 5]), np.int32([2, -3, 5, -4, 2**30 + 3])
 
 ELEMENTWISE = [

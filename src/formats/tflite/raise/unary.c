@@ -150,9 +150,9 @@ static Error *raise_cast(Raising *raising) {
         return tflite_refuse(raising,
                              arena_format(raising->scratch, "%s %s", dtype_in(to, CASTABLE) ? "from" : "to",
                                           dtype_name(dtype_in(to, CASTABLE) ? from : to)));
-    if (node_is(x->producer, "SHAPE") && to == RABBET_INT32)
-        return tflite_raise_as(raising, "SHAPE", ATTRIBUTES(int_attribute("out_type", TFLITE_INT32)),
-                               node_inputs(x->producer));
+    if (from == RABBET_INT64 && to == RABBET_INT32 && node_is(x->producer, "CAST") &&
+        x->producer->inputs[0]->tensor.dtype == to)
+        return raise_to(raising, x->producer->inputs[0]);
     // Delegates know float16 weights by their DEQUANTIZE.
     bool is_of_weights = value_is_constant(x) && from == RABBET_FLOAT16 && to == RABBET_FLOAT32;
     return tflite_raise_as(raising, is_of_weights ? "DEQUANTIZE" : "CAST", NO_ATTRIBUTES, VALUES(x));
