@@ -135,21 +135,9 @@ static Error *raise_softmax(Raising *raising) {
     return raise_to(raising, build_transposed(builder, result, &back));
 }
 
-static bool expand_hardmax(Builder *builder, const Node *node, Value **out_results) {
-    Value *x = node->inputs[0];
-    if (value_rank(x) == RANK_UNKNOWN)
-        return false;
-    int axis = axis_from_front(node_int(node, "axis"), value_rank(x));
-    Value *places = build_aligned(builder, build_counting(builder, build_dim(builder, x, axis)), x, axis);
-    Value *winners = build_with(builder, "ArgMax", ATTRIBUTES(int_attribute("axis", axis)), x);
-    return expand_to(out_results,
-                     build_cast(builder, build(builder, "Equal", winners, places), RABBET_FLOAT32));
-}
-
 static const TfliteRaisingRule rules[] = {
     {"BatchNormalization", TFLITE_REALS, .expand = expand_batch_norm},
     {"GroupNormalization", TFLITE_REALS, .expand = expand_interleaved_group_norm},
-    {"Hardmax", TFLITE_REALS, .expand = expand_hardmax},
     {"InstanceNormalization", TFLITE_REALS, raise_instance_norm},
     {"LRN", TFLITE_REALS, raise_lrn},
     {"LayerNormalization", TFLITE_REALS, .expand = expand_layer_norm},
