@@ -71,6 +71,8 @@ void lowering_set_outputs(Lowering *lowering, ValueList results);
 // Builds a core op from other inputs, and the attributes as they now stand.
 Value *lowering_build(Lowering *lowering, const char *op_name, ValueList inputs);
 
+// What one of the model's inputs or constants is in the core. Fails if there is no computing with it.
+Error *lowering_core_type(const Dialect *dialect, const Value *value, Tensor *out_type);
 // A format's whole `lower`.
 Error *lower_model(const Dialect *dialect, const Model *model, Graph *core);
 // Appends the work of one of the model's graphs to a core graph, whose `inputs` stand for that graph's own.

@@ -12,7 +12,7 @@ typedef struct Walker {
     Value **lowered;
 } Walker;
 
-static Error *find_core_type(const Dialect *dialect, const Value *value, Tensor *out_type) {
+Error *lowering_core_type(const Dialect *dialect, const Value *value, Tensor *out_type) {
     *out_type = value->tensor;
     if (dialect->has_complex && dtype_in(out_type->dtype, DTYPE(COMPLEX64) | DTYPE(COMPLEX128))) {
         out_type->dtype = out_type->dtype == RABBET_COMPLEX64 ? RABBET_FLOAT32 : RABBET_FLOAT64;
@@ -32,7 +32,7 @@ static Error *find_core_type(const Dialect *dialect, const Value *value, Tensor 
 static Error *find_lowered(Walker *walker, const Value *value, Value **out_lowered) {
     if (value_is_constant(value) && !walker->lowered[value->index]) {
         Value constant = *value;
-        TRY(find_core_type(walker->scope->dialect, value, &constant.tensor));
+        TRY(lowering_core_type(walker->scope->dialect, value, &constant.tensor));
         walker->lowered[value->index] = build_view(&walker->builder, &constant);
     }
     *out_lowered = value ? walker->lowered[value->index] : NULL;
@@ -170,7 +170,7 @@ Error *lower_model(const Dialect *dialect, const Model *model, Graph *core) {
     core->name = graph->name;
     for (int i = 0; i < graph->inputs.count; i++) {
         Value input = *graph->inputs.items[i];
-        TRY(find_core_type(dialect, graph->inputs.items[i], &input.tensor));
+        TRY(lowering_core_type(dialect, graph->inputs.items[i], &input.tensor));
         graph_add_input_like(core, &input);
     }
     Memo memo = {arena_child(core->arena)};

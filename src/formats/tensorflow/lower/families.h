@@ -1,0 +1,12 @@
+// The families of lowering rules. Each is a file that ends with its table, and one line here.
+#pragma once
+
+#include "formats/tensorflow/lower/rule.h"
+
+#define TENSORFLOW_FAMILIES(FAMILY)    \
+    FAMILY(tensorflow_basic_lowerings) \
+    /* The list is in alphabetical order. */
+
+#define DECLARE_TENSORFLOW_FAMILY(name) extern const TensorflowFamily name;
+TENSORFLOW_FAMILIES(DECLARE_TENSORFLOW_FAMILY)
+#undef DECLARE_TENSORFLOW_FAMILY
