@@ -24,13 +24,14 @@ endif()
 
 find_package(Threads REQUIRED)
 find_path(RABBET_DLPACK_FOLDER dlpack.h PATH_SUFFIXES dlpack REQUIRED)
+find_path(RABBET_XXHASH_FOLDER xxhash.h REQUIRED)
 
 # The tests reach inside the library, so they link its objects as an archive.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/backends/")
 add_library(rabbet_objects OBJECT ${library_sources})
 target_include_directories(rabbet_objects PUBLIC include src)
-target_include_directories(rabbet_objects SYSTEM PUBLIC ${RABBET_DLPACK_FOLDER})
+target_include_directories(rabbet_objects SYSTEM PUBLIC ${RABBET_DLPACK_FOLDER} ${RABBET_XXHASH_FOLDER})
 target_compile_definitions(rabbet_objects PRIVATE RABBET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rabbet_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 

@@ -2,7 +2,7 @@
 
 PREFIX ?= /usr/local
 
-BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libinih-dev libjansson-dev libzip-dev libstb-dev libdlpack-dev
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libinih-dev libjansson-dev libzip-dev libstb-dev libdlpack-dev libxxhash-dev
 TEST_PACKAGES := g++ libcmocka-dev graphviz pkgconf
 LINT_PACKAGES := clang-format clang-tidy
 

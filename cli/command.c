@@ -45,6 +45,8 @@ static const Option options[] = {
      "fp32 (the default), fp16 or bf16, for inner values on a GPU"},
     {OPTIONS_ENGINE, 0, "workspace", TEXT, FIELD(workspace), "SIZE",
      "limit a GPU's memory for inner values, as in 512M (default: none)"},
+    {OPTIONS_ENGINE, 0, "memory-limit", TEXT, FIELD(memory_limit), "SIZE",
+     "fail a run that needs more host memory, weights aside (default: none)"},
     {OPTIONS_ENGINE, 0, "only-ops", REPEATED, FIELD(only_ops), "A,B",
      "keep other ops out of engines; * is any text"},
     {OPTIONS_ENGINE, 0, "exclude-ops", REPEATED, FIELD(exclude_ops), "A,B", "keep these ops out of engines"},

@@ -28,6 +28,7 @@ typedef struct Call {
     int threads;
     const char *precision;
     const char *workspace;
+    const char *memory_limit;
     Texts only_ops;
     Texts exclude_ops;
     Texts exclude_nodes;

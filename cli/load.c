@@ -51,7 +51,7 @@ static rabbet_precision parse_precision(const char *argument) {
 }
 
 // Each unit is 1024 of the one before, whether it is written as M, MB or MiB.
-static size_t parse_workspace(const char *argument) {
+static size_t parse_size(const char *option, const char *argument) {
     static const char letters[] = "KMGT";
     char *unit = NULL;
     double bytes = strtod(argument, &unit);
@@ -62,7 +62,7 @@ static size_t parse_workspace(const char *argument) {
         unit += tolower((unsigned char)unit[1]) == 'i' ? 2 : 1;
     }
     if ((*unit && strcasecmp(unit, "B") != 0) || !(bytes >= 1 && bytes < (double)SIZE_MAX))
-        fail_usage("--workspace takes a size in bytes, K, M, G or T, as in 512M, not '%s'", argument);
+        fail_usage("%s takes a size in bytes, K, M, G or T, as in 512M, not '%s'", option, argument);
     return (size_t)bytes;
 }
 
@@ -82,7 +82,9 @@ static rabbet_options *create_options(const Call *call) {
     if (call->precision)
         rabbet_options_set_precision(options, parse_precision(call->precision));
     if (call->workspace)
-        rabbet_options_set_workspace_limit(options, parse_workspace(call->workspace));
+        rabbet_options_set_workspace_limit(options, parse_size("--workspace", call->workspace));
+    if (call->memory_limit)
+        rabbet_options_set_memory_limit(options, parse_size("--memory-limit", call->memory_limit));
     for (int i = 0; i < call->shapes.count; i++)
         set_shape(options, call->shapes.items[i]);
     for (int i = 0; i < call->dims.count; i++)

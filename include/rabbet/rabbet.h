@@ -158,6 +158,9 @@ RABBET_API rabbet_error *rabbet_options_set_dim(rabbet_options *options, const c
 // Chooses among the entry points of a TFLite file or a SavedModel. The default is "serving_default", or else
 // the first.
 RABBET_API rabbet_error *rabbet_options_set_signature(rabbet_options *options, const char *key);
+// Copies the file and its external data into memory rather than mapping them, so that they may be rewritten
+// or truncated once the model is open.
+RABBET_API void rabbet_options_set_copy_files(rabbet_options *options, bool copies);
 
 enum { RABBET_MAX_RANK = 12 };
 
@@ -213,6 +216,9 @@ typedef enum rabbet_precision {
 RABBET_API void rabbet_options_set_precision(rabbet_options *options, rabbet_precision precision);
 // The most that a session may take on a device for inner values and scratch. 0, the default, is no limit.
 RABBET_API void rabbet_options_set_workspace_limit(rabbet_options *options, size_t bytes);
+// The most host memory that each session may take for its values, plans and scratch. A run that needs more
+// fails with RABBET_OUT_OF_MEMORY before taking it, and the session stays usable. 0, the default, is no limit.
+RABBET_API void rabbet_options_set_memory_limit(rabbet_options *options, size_t bytes);
 // The size of the program's own pool, as in rabbet_pool_create.
 RABBET_API void rabbet_options_set_threads(rabbet_options *options, int threads);
 // Shares a pool instead. The options and the program keep it alive.
@@ -229,6 +235,10 @@ RABBET_API rabbet_error *rabbet_options_add_pass(rabbet_options *options, const 
 RABBET_API rabbet_error *rabbet_options_set_opset(rabbet_options *options, int opset);
 // Has it turn the inputs and outputs that are images with channels first into images with channels last.
 RABBET_API void rabbet_options_set_channels_last(rabbet_options *options, bool channels_last);
+// Has it write the format of this extension, such as ".rabbet", whatever the path's own is.
+RABBET_API rabbet_error *rabbet_options_set_extension(rabbet_options *options, const char *extension);
+// Has it leave this CPU's packed weights out of an engine file, which is then smaller and slower to compile.
+RABBET_API void rabbet_options_set_portable(rabbet_options *options, bool portable);
 
 // ---- Models: a file's graph, in the file's own ops and names ----
 
@@ -249,6 +259,9 @@ RABBET_API bool rabbet_model_supports(const rabbet_model *model, const rabbet_no
 // model saved in its own format loses nothing, and may hold ops that Rabbet does not know. Weights that were
 // external, or that ONNX has no room for, go to PATH.data. The files appear whole or not at all, and may
 // replace the model's own.
+//
+// .rabbet gives an engine file: the model as rabbet_program_compile optimizes it under these options. Its back
+// ends, selection, precision and workspace limit are the defaults when that file is compiled.
 RABBET_API rabbet_error *rabbet_model_save(const rabbet_model *model, const char *path,
                                            const rabbet_options *options);
 

@@ -133,6 +133,10 @@ rabbet_error *rabbet_options_set_signature(rabbet_options *options, const char *
     return add(set_text, (Addition){options, key, .text = &options->signature});
 }
 
+void rabbet_options_set_copy_files(rabbet_options *options, bool copies) {
+    options->copies_files = copies;
+}
+
 rabbet_error *rabbet_options_add_kernel(rabbet_options *options, const char *domain, const char *op,
                                         rabbet_kernel_function infer, rabbet_kernel_function run,
                                         void *context) {
@@ -157,10 +161,15 @@ void rabbet_options_set_engine_limits(rabbet_options *options, int min_nodes, in
 
 void rabbet_options_set_precision(rabbet_options *options, rabbet_precision precision) {
     options->precision = precision;
+    options->has_precision = true;
 }
 
 void rabbet_options_set_workspace_limit(rabbet_options *options, size_t bytes) {
     options->workspace_limit = bytes;
+}
+
+void rabbet_options_set_memory_limit(rabbet_options *options, size_t bytes) {
+    options->memory_limit = bytes;
 }
 
 void rabbet_options_set_threads(rabbet_options *options, int threads) {
@@ -190,4 +199,12 @@ rabbet_error *rabbet_options_set_opset(rabbet_options *options, int opset) {
 
 void rabbet_options_set_channels_last(rabbet_options *options, bool channels_last) {
     options->has_channels_last_ends = channels_last;
+}
+
+rabbet_error *rabbet_options_set_extension(rabbet_options *options, const char *extension) {
+    return add(set_text, (Addition){options, extension, .text = &options->extension});
+}
+
+void rabbet_options_set_portable(rabbet_options *options, bool portable) {
+    options->is_portable = portable;
 }

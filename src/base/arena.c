@@ -47,12 +47,43 @@ struct Arena {
     Block *shared_block;
     size_t shared_used;
     Cleanup *cleanups;
-    jmp_buf *recovery; // of a root
+
+    // Of a root:
+    jmp_buf *recovery;
+    size_t limit;
+    size_t held_bytes;
+    size_t refused_bytes; // by the limit
 };
 
 static _Noreturn void give_up(Arena *arena) {
     assert(arena->root->recovery && "allocation outside arena_protect");
     longjmp(*arena->root->recovery, 1);
+}
+
+void arena_set_limit(Arena *arena, size_t bytes) {
+    arena->root->limit = bytes;
+}
+
+size_t arena_room(const Arena *arena) {
+    const Arena *root = arena->root;
+    return root->limit == 0 ? SIZE_MAX : root->limit - MIN(root->held_bytes, root->limit);
+}
+
+bool arena_met_limit(const Arena *arena) {
+    return arena->root->refused_bytes > 0;
+}
+
+static bool limit_allows(Arena *arena, size_t bytes) {
+    arena->root->refused_bytes = bytes > arena_room(arena) ? bytes : 0;
+    return !arena_met_limit(arena);
+}
+
+static Error *explain_exhaustion(const Arena *root) {
+    if (!arena_met_limit(root))
+        return error_out_of_memory();
+    return error_create(RABBET_OUT_OF_MEMORY,
+                        "the memory limit is %zu bytes, but %zu are in use and at least %zu more are needed",
+                        root->limit, root->held_bytes, root->refused_bytes);
 }
 
 Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context) {
@@ -61,9 +92,10 @@ Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context)
     jmp_buf recovery;
     if (setjmp(recovery)) {
         root->recovery = outer;
-        return error_out_of_memory();
+        return explain_exhaustion(root);
     }
     root->recovery = &recovery;
+    root->refused_bytes = 0;
     Error *error = body(context);
     root->recovery = outer;
     return error;
@@ -112,7 +144,8 @@ void arena_reset(Arena *arena) {
     }
 }
 
-static void free_block(Block *block) {
+static void free_block(Arena *arena, Block *block) {
+    arena->root->held_bytes -= block->capacity;
     if (!block->is_mapped) {
         free(block);
         return;
@@ -121,15 +154,19 @@ static void free_block(Block *block) {
     munmap(block, sizeof(Block) + block->capacity);
 }
 
+void arena_trim(Arena *arena) {
+    while (arena->spare_blocks) {
+        Block *block = arena->spare_blocks;
+        arena->spare_blocks = block->next;
+        free_block(arena, block);
+    }
+}
+
 void arena_destroy(Arena *arena) {
     if (!arena)
         return;
     arena_reset(arena);
-    while (arena->spare_blocks) {
-        Block *block = arena->spare_blocks;
-        arena->spare_blocks = block->next;
-        free_block(block);
-    }
+    arena_trim(arena);
     if (arena->link)
         *arena->link = arena->next_sibling;
     if (arena->next_sibling)
@@ -138,7 +175,9 @@ void arena_destroy(Arena *arena) {
 }
 
 // Weights and activations are streamed through, so huge pages spare them many faults and TLB misses.
-static Block *create_block(size_t capacity) {
+static Block *create_block(Arena *arena, size_t capacity) {
+    if (!limit_allows(arena, capacity))
+        return NULL;
     size_t bytes = sizeof(Block) + capacity;
     bool is_huge = bytes >= HUGE_PAGE_BYTES;
     void *memory = NULL;
@@ -149,6 +188,7 @@ static Block *create_block(size_t capacity) {
     Block *block = memory;
     block->capacity = capacity;
     block->is_mapped = false;
+    arena->root->held_bytes += capacity;
     ASAN_POISON_MEMORY_REGION(block->data, capacity);
     return block;
 }
@@ -168,14 +208,14 @@ static Block *take_spare_block(Arena *arena, size_t capacity) {
     *best = block->next;
     if (block->capacity >= capacity)
         return block;
-    free_block(block);
+    free_block(arena, block);
     return NULL;
 }
 
 static Block *add_block(Arena *arena, size_t capacity) {
     Block *block = take_spare_block(arena, capacity);
     if (!block)
-        block = create_block(capacity);
+        block = create_block(arena, capacity);
     if (block) {
         block->next = arena->blocks;
         arena->blocks = block;
@@ -216,11 +256,14 @@ static void *take_or_give_up(Arena *arena, size_t bytes, size_t alignment) {
 // Fresh pages are zero already, and cost nothing until they are touched. So a table with an entry for every
 // node of a huge graph is cheap for code that visits only a few.
 static void *map_zeros(Arena *arena, size_t bytes) {
+    if (!limit_allows(arena, bytes))
+        give_up(arena);
     Block *block =
         mmap(NULL, sizeof(Block) + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED)
         give_up(arena);
     *block = (Block){arena->blocks, bytes, .is_mapped = true};
+    arena->root->held_bytes += bytes;
     arena->blocks = block;
     return block->data;
 }

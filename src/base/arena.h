@@ -20,11 +20,21 @@ Arena *arena_child(Arena *parent);
 void arena_destroy(Arena *arena);
 // Like destroying and creating it, but its memory is kept for the next allocations.
 void arena_reset(Arena *arena);
+// Frees the memory that was kept.
+void arena_trim(Arena *arena);
 
 // Every allocation in a tree happens inside such a call.
 Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context);
 // The same, for filling a root just created: a NULL one is out of memory, and a failure destroys it.
 Error *arena_initialize(Arena *root, Error *(*body)(void *context), void *context);
+
+// Caps the bytes that the arena's whole tree holds; 0 lifts the cap. Passing it is like running out of memory,
+// but for the message.
+void arena_set_limit(Arena *arena, size_t bytes);
+// How many more the cap allows.
+size_t arena_room(const Arena *arena);
+// Whether the cap is what ended the latest arena_protect.
+bool arena_met_limit(const Arena *arena);
 
 // Zeroed.
 void *arena_allocate(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));

@@ -86,6 +86,7 @@ static Error *compile(void *context) {
         TRY(pool_create(options->threads, &program->pool));
     arena_defer(arena, release_pool, program->pool);
     program->workspace_limit = options->workspace_limit > 0 ? options->workspace_limit : SIZE_MAX;
+    program->memory_limit = options->memory_limit;
     program->nature_of = compilation->model->model.format->nature_of;
     for (int i = 0; i < options->selection.count; i++)
         selection_add(arena, &program->selection, options->selection.items[i]);

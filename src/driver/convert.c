@@ -92,7 +92,8 @@ static Error *convert(void *context) {
     Conversion *conversion = context;
     const char *path = conversion->path;
     const Extension *extension = NULL;
-    TRY(CANNOT_WRITE(format_for_path(conversion->arena, path, &conversion->format, &extension), path));
+    const char *name = conversion->options->extension ? conversion->options->extension : path;
+    TRY(CANNOT_WRITE(format_for_path(conversion->arena, name, &conversion->format, &extension), path));
     Model model;
     TRY(model_error(conversion->handle, prepare(conversion, &model)));
     return CANNOT_WRITE(conversion->format->write(&model, conversion->arena, path, extension), path);

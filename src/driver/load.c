@@ -19,9 +19,9 @@ static Error *load(void *context) {
     handle->references = 1;
     if (file->path) {
         handle->path = file->path = arena_string(arena, file->path);
-        TRY(file_map(arena, file->path, &file->bytes));
-    } else {
-        file->bytes.data = arena_copy(arena, file->bytes.data, file->bytes.size);
+        TRY((file->is_copied ? file_map_copy : file_map)(arena, file->path, &file->bytes));
+    } else if (file->bytes.size > 0) {
+        file->bytes.data = memcpy(arena_buffer(arena, file->bytes.size), file->bytes.data, file->bytes.size);
     }
     Model *model = &handle->model;
     model->arena = arena;
@@ -35,7 +35,7 @@ static Error *load(void *context) {
 }
 
 Error *model_load(const char *path, Bytes bytes, const Options *options, rabbet_model **out_model) {
-    Loading loading = {arena_create(), {bytes, path, options->signature}, options};
+    Loading loading = {arena_create(), {bytes, path, options->signature, options->copies_files}, options};
     Error *error = arena_initialize(loading.arena, load, &loading);
     if (!error)
         *out_model = loading.handle;

@@ -30,13 +30,16 @@ typedef struct rabbet_options {
     VECTOR(DimOption) dims;
     const char *signature;
     CustomKernels kernels;
+    bool copies_files;
 
     StringVector backends;
     Selection selection;
     int min_engine_nodes;
     int max_engines;
     rabbet_precision precision;
+    bool has_precision; // the user chose it
     size_t workspace_limit;
+    size_t memory_limit;
     int threads;
     Pool *pool;
     Warnings warnings;
@@ -45,6 +48,8 @@ typedef struct rabbet_options {
     PassSet passes; // those asked for by name
     int opset;      // 0 if the user has not chosen
     bool has_channels_last_ends;
+    const char *extension; // in the place of the path's, or NULL
+    bool is_portable;
 } Options;
 
 static inline const Options *options_or_defaults(const Options *options) {

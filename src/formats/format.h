@@ -19,12 +19,16 @@ typedef struct Model {
     // 0, unless the model is lowered only to be raised to its own format at this opset. Lowering may then
     // keep whole what it would expand.
     int target_opset;
+    // Of an engine file: the nodes of the model that it was built from, which are its own nodes' sources.
+    const Graph *origin;
+    bool checks_weights_later; // so lowering need not read an engine file's
 } Model;
 
 typedef struct ModelFile {
     Bytes bytes;           // as long lived as the model
     const char *path;      // NULL if the bytes came from memory; otherwise they are mapped
     const char *signature; // the entry point that the user chose, or NULL
+    bool is_copied;        // the files beside it must be opened by file_map_copy too
 } ModelFile;
 
 typedef struct Extension {

@@ -2,7 +2,7 @@
 
 #include "base/layout.h"
 
-enum { SMALLEST_SIZE_CLASS = 6 };
+enum { SMALLEST_SIZE_CLASS = 6, SMALLEST_LARGE_CLASS = 15 };
 
 typedef struct DeviceMemory {
     Device *device;
@@ -28,6 +28,12 @@ static Error *allocate(Device *device, Arena *arena, size_t bytes, void **out_da
     return NULL;
 }
 
+static void free_workspace(Device *device) {
+    arena_destroy(device->workspace_arena);
+    device->workspace_arena = NULL;
+    device->workspace = NULL;
+}
+
 Error *device_reserve_workspace(Device *device, size_t bytes) {
     if (device->workspace && bytes <= device->workspace_bytes)
         return NULL;
@@ -38,9 +44,7 @@ Error *device_reserve_workspace(Device *device, size_t bytes) {
     // Shapes that have grown once tend to grow again, a little at a time.
     if (device->workspace)
         bytes = MIN(bytes + bytes / 4, device->workspace_limit);
-    arena_destroy(device->workspace_arena);
-    device->workspace_arena = NULL;
-    device->workspace = NULL;
+    free_workspace(device);
     device->workspace_arena = arena_child(device->arena);
     size_t slack = device->table && bytes > 0 ? 0 : LAYOUT_ALIGNMENT;
     void *data = NULL;
@@ -75,6 +79,20 @@ void device_reclaim_buffers(Device *device) {
     }
 }
 
+void device_trim(Device *device) {
+    free_workspace(device);
+    for (Buffer **link = &device->made_buffers; *link;) {
+        Buffer *buffer = *link;
+        if (buffer->references > 0 || !buffer->arena) {
+            link = &buffer->next_made;
+            continue;
+        }
+        *link = buffer->next_made;
+        device->free_buffers[buffer->size_class] = NULL;
+        arena_destroy(buffer->arena);
+    }
+}
+
 Error *buffer_acquire(Device *device, size_t bytes, Buffer **out_buffer) {
     int size_class = SMALLEST_SIZE_CLASS;
     while ((size_t)1 << size_class < bytes)
@@ -83,7 +101,8 @@ Error *buffer_acquire(Device *device, size_t bytes, Buffer **out_buffer) {
     if (!buffer) {
         buffer = ARENA_NEW(device->arena, Buffer);
         *buffer = (Buffer){.device = device, .size_class = size_class, .next_made = device->made_buffers};
-        TRY(allocate(device, device->arena, buffer_capacity(buffer), &buffer->data));
+        buffer->arena = size_class >= SMALLEST_LARGE_CLASS ? arena_child(device->arena) : NULL;
+        TRY(allocate(device, buffer->arena ? buffer->arena : device->arena, buffer_capacity(buffer), &buffer->data));
         device->made_buffers = buffer;
         device->free_buffers[size_class] = buffer;
     }

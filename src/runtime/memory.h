@@ -1,8 +1,8 @@
 // A session's memory, on the host and on each back end's device.
 //
 // Values that live and die within a stage lie in the device's workspace, at offsets that the plan fixes.
-// The rest take counted buffers from a pool. Nothing is given back before the session ends, and buffers
-// come in powers of two, so a run that repeats an earlier one allocates nothing.
+// The rest take counted buffers from a pool. Nothing is given back unless the memory limit is met, and
+// buffers come in powers of two, so a run that repeats an earlier one allocates nothing.
 #pragma once
 
 #include "runtime/program.h"
@@ -14,6 +14,7 @@ typedef struct Device Device;
 typedef struct Buffer {
     Device *device;
     void *data;
+    Arena *arena; // of a large one, which can be freed alone
     int size_class;
     int references;
     struct Buffer *next_free;
@@ -44,6 +45,8 @@ typedef struct Datum {
 Error *device_reserve_workspace(Device *device, size_t bytes);
 // After a failed run, takes back every buffer. Those still wanted are then retained again.
 void device_reclaim_buffers(Device *device);
+// Between runs, frees the workspace and the large buffers that nothing holds.
+void device_trim(Device *device);
 // Between any two places, unless they are on different devices and neither is the host.
 Error *device_copy(Device *to_device, void *to, Device *from_device, const void *from, size_t bytes);
 

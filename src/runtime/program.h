@@ -122,6 +122,7 @@ struct rabbet_program {
     Selection selection;
     NatureOf nature_of; // for the file's nodes
     size_t workspace_limit;
+    size_t memory_limit; // of each session, on the host; 0 if there is none
     Fallback fallback;
 };
 

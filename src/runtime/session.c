@@ -68,7 +68,7 @@ static bool is_on_host(const Datum *data, int count) {
 // The caller's tensors on a device cannot be reached without that device.
 static bool can_fall_back(const Session *session, const Error *error) {
     const Graph *graph = program_graph(session->program);
-    return is_device_failure(error) && session->program->fallback.find &&
+    return is_device_failure(error) && !arena_met_limit(session->arena) && session->program->fallback.find &&
            is_on_host(session->inputs, graph->inputs.count) &&
            is_on_host(session->destinations, graph->outputs.count);
 }
@@ -88,6 +88,7 @@ typedef struct Creation {
 static Error *create(void *context) {
     Creation *creation = context;
     Arena *arena = creation->arena;
+    arena_set_limit(arena, creation->program->memory_limit);
     arena_defer(arena, release_program, program_retain(creation->program));
     Session *session = creation->session = ARENA_NEW(arena, Session);
     session->arena = arena;
@@ -192,6 +193,18 @@ static Error *try_run(Session *session) {
     return error;
 }
 
+// What earlier runs have left for reuse must not be what makes this one fail.
+static Error *run_within_limit(Session *session) {
+    Error *error = try_run(session);
+    if (!error || !arena_met_limit(session->arena))
+        return error;
+    error_free(error);
+    device_trim(session_host(session));
+    arena_reset(session->scratch);
+    arena_trim(session->scratch);
+    return try_run(session);
+}
+
 Error *session_run(Session *session) {
     for (int i = 0; session->has_outputs && i < program_graph(session->program)->outputs.count; i++)
         datum_release(&session->outputs[i].datum);
@@ -199,7 +212,7 @@ Error *session_run(Session *session) {
     pool_revive(session->program->pool);
     if (session->profiler.report)
         session->profiler.run_start = clock_seconds();
-    Error *error = try_run(session);
+    Error *error = run_within_limit(session);
     if (!can_fall_back(session, error))
         return error;
     TRY(fall_back(session, error));

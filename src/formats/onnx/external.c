@@ -80,7 +80,7 @@ static Error *map_location(ExternalFiles *files, const char *location, Bytes **o
     *out_file = find_mapping(files, real_path);
     if (!*out_file) {
         *out_file = ARENA_NEW(files->arena, Bytes);
-        TRY(file_map(files->arena, real_path, *out_file));
+        TRY((files->copies ? file_map_copy : file_map)(files->arena, real_path, *out_file));
         TRY(foreign_check_weights(**out_file));
         map_put(files->arena, &files->mappings, real_path, *out_file);
     }

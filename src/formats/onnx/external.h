@@ -10,6 +10,7 @@
 typedef struct ExternalFiles {
     Arena *arena;           // holds the mappings
     const char *model_path; // NULL if the model came from memory
+    bool copies;            // rather than mapping the files themselves
     Map mappings;           // to Bytes, by location and by real path
     const Map *inherited;   // another's mappings, which are tried first; may be NULL
 } ExternalFiles;
