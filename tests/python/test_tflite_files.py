@@ -247,3 +247,8 @@ def test_inspect_reports_and_draws():
     assert report("inspect", save(rich_net()))["format"] == "tflite"
     rabbet("inspect", "model.tflite", "--draw", "graph.dot")
     assert "FULLY_CONNECTED" in Path("graph.dot").read_text()
+
+
+def test_a_wrong_declared_shape_does_not_reach_onnx():
+    rabbet("convert", save(op_net("ABS", X, results=Tensor(shape=(3,)))), "model.onnx")
+    assert report("inspect", "model.onnx")["outputs"][0]["shape"] == [2, 4]

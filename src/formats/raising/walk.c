@@ -56,6 +56,13 @@ static void declare_as(Value *value, const Value *declared, bool has_record) {
     if (declared->tensor.dtype == RABBET_UNDEFINED ||
         (declared->tensor.dtype != RABBET_LIST && value_rank(declared) == RANK_UNKNOWN))
         return;
+    // Old TFLite files declare wrong shapes, and a complex number has gained an axis.
+    if (!has_record && (shape_differs(value_shape(declared), value_shape(value)) ||
+                        declared->tensor.dtype != value->tensor.dtype)) {
+        for (int axis = 0; axis < value_rank(value); axis++)
+            value->tensor.shape.dims[axis] = MAX(value->tensor.shape.dims[axis], DIM_UNKNOWN);
+        return;
+    }
     value->tensor = tensor_like(&declared->tensor, *value_shape(declared));
     for (int axis = 0; axis < value_rank(value); axis++) {
         Dim *dim = &value->tensor.shape.dims[axis];
