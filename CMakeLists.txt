@@ -62,6 +62,10 @@ if(RABBET_CLI)
   add_subdirectory(cli)
 endif()
 
+if(SKBUILD OR (RABBET_TESTS AND NOT CMAKE_CROSSCOMPILING))
+  add_subdirectory(python)
+endif()
+
 add_executable(varying_shapes EXCLUDE_FROM_ALL bench/varying_shapes.c)
 target_link_libraries(varying_shapes PRIVATE rabbet)
 

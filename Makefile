@@ -3,11 +3,11 @@
 PREFIX ?= /usr/local
 
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build libinih-dev libjansson-dev libzip-dev libstb-dev libdlpack-dev libxxhash-dev
-TEST_PACKAGES := g++ libcmocka-dev graphviz pkgconf
+TEST_PACKAGES := g++ libcmocka-dev graphviz pkgconf python3-dev
 LINT_PACKAGES := clang-format clang-tidy
 
 CONFIGURE := cmake -G Ninja --log-level=WARNING
-C_FILES = $(shell find include src cli tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: all run bench install test test-build sanitized-build test-c test-python test-neon
 .PHONY: lint docs format clean build-packages test-packages
@@ -82,7 +82,7 @@ lint: build-sanitize/build.ninja .venv/installed
 	    { grep -A3 'error' build-sanitize/tidy.log; false; }
 	@.venv/bin/ruff format --check --quiet
 	@.venv/bin/ruff check --quiet
-	@.venv/bin/mypy bench examples
+	@.venv/bin/mypy bench examples python/rabbet python/command.py
 
 docs: test-build
 	@build/tests/list_operators >docs/operators.md
