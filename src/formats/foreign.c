@@ -28,10 +28,6 @@ typedef struct Foreign {
 
 // The first that matches counts.
 static const Foreign foreigners[] = {
-    {0, SIGNATURE("\x08\x01\x12"), "this is a TensorFlow SavedModel, which Rabbet cannot read yet",
-     .is_model = true},
-    {0, SIGNATURE("\n"), "this seems to be a TensorFlow graph, which Rabbet cannot read yet",
-     .marker = "dtype", .is_model = true},
     {4, SIGNATURE("ORTM"), "this is in ONNX Runtime's own .ort format; use the .onnx file that it came from",
      .is_model = true},
     {0, SIGNATURE("GGUF"), "this is a GGUF file, which holds weights but no graph; export the model to ONNX"},
@@ -93,7 +89,8 @@ Error *foreign_explain(Bytes bytes) {
             return error_create(foreign->is_model ? RABBET_UNSUPPORTED : RABBET_INVALID, "%s",
                                 foreign->message);
     }
-    return error_invalid("this is not a model in a format that Rabbet reads (ONNX, TFLite or Circle)");
+    return error_invalid(
+        "this is not a model in a format that Rabbet reads (ONNX, TensorFlow, TFLite or Circle)");
 }
 
 Error *foreign_check_weights(Bytes bytes) {

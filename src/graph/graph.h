@@ -62,6 +62,7 @@ struct rabbet_node {
     Node *previous;
     Node *next;
     bool is_removed;
+    bool runs_back; // its output goes round a loop, so its readers may come before it; never so in the core
 
     Value **inputs; // NULL where omitted; changed through node_set_input
     int input_count;

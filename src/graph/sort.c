@@ -17,7 +17,8 @@ typedef struct Sorter {
 static Node *predecessor(const Node *node, int edge) {
     if (edge >= node->input_count)
         return node->control_inputs.items[edge - node->input_count];
-    return node->inputs[edge] ? node->inputs[edge]->producer : NULL;
+    Node *producer = node->inputs[edge] ? node->inputs[edge]->producer : NULL;
+    return producer && producer->runs_back ? NULL : producer;
 }
 
 static Error *place_with_predecessors(Sorter *sorter, Node *start) {

@@ -26,7 +26,8 @@ static Error *define(Verifier *verifier, const Value *value) {
 
 static Error *verify_use(const Verifier *verifier, const Value *value, const Use *use) {
     EXPECT(value->graph == verifier->graph, "it reads '%s' from another graph", value->name);
-    EXPECT(verifier->is_defined[value->index], "it reads '%s' before that is defined", value->name);
+    EXPECT(verifier->is_defined[value->index] || (value->producer && value->producer->runs_back),
+           "it reads '%s' before that is defined", value->name);
     EXPECT(use->link && *use->link == use, "its use of '%s' is not recorded", value->name);
     return NULL;
 }

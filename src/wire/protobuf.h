@@ -36,6 +36,11 @@ typedef struct ProtoPacked {
     size_t capacity; // 0 for a view of the input; an array that came in pieces is joined in the arena
 } ProtoPacked;
 
+typedef struct ProtoName {
+    const char *name;
+    int number;
+} ProtoName;
+
 typedef struct ProtoField {
     const char *name;
     size_t offset;
@@ -44,6 +49,7 @@ typedef struct ProtoField {
     ProtoType type;
     const ProtoSchema *schema;     // of a message
     const char *const *enum_names; // of an enum, by number and ending with NULL
+    const ProtoName *far_names;    // those of numbers past a gap, ending with an empty one
     bool is_former_enum;           // the text form may give the names, but is written with numbers
     bool is_unsigned;
 } ProtoField;
@@ -53,6 +59,7 @@ struct ProtoSchema {
     size_t size;
     const ProtoField *fields; // in the order of their numbers
     int field_count;
+    bool is_partial; // the text form may name other fields, which are passed over
 };
 
 // clang-format off

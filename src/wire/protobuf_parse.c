@@ -47,6 +47,11 @@ static Error *parse_integer(Parser *parser, const ProtoField *field, uint64_t *o
         if (text_equal(field->enum_names[*out_integer], word.text))
             return NULL;
     }
+    for (const ProtoName *far = field->far_names; far && far->name; far++) {
+        *out_integer = far->number;
+        if (text_equal(far->name, word.text))
+            return NULL;
+    }
     const char *expected = field->enum_names ? arena_format(parser->arena, "a number, or a name such as %s",
                                                             field->enum_names[1])
                                              : "a whole number that fits in 64 bits";
@@ -181,6 +186,27 @@ static Error *parse_numbered_field(Parser *parser, ProtoHeader *message, int num
     return NULL;
 }
 
+// Passes over what follows a field's name.
+static Error *skip_field(Parser *parser) {
+    Tokens *tokens = &parser->tokens;
+    tokens_accept(tokens, ':');
+    int depth = 0;
+    do {
+        int next = tokens_peek(tokens);
+        Bytes string;
+        if (next == '"' || next == '\'') {
+            TRY(tokens_string(tokens, parser->arena, &string));
+        } else if (!*tokens_word(tokens).text) {
+            if (next == END_OF_TEXT)
+                return tokens_expected(tokens, "the rest of a field", "");
+            depth +=
+                (next == '{' || next == '<' || next == '[') - (next == '}' || next == '>' || next == ']');
+            tokens->next++;
+        }
+    } while (depth > 0);
+    return NULL;
+}
+
 static Error *no_such_field(Parser *parser, const ProtoSchema *schema, const char *name) {
     StringVector names = {0};
     for (int i = 0; i < schema->field_count; i++)
@@ -202,6 +228,8 @@ static Error *parse_fields(Parser *parser, ProtoHeader *message, int closer) {
             TRY(parse_field(parser, message, field));
         else if (word_to_integer(name.text, &number) && number >= 1 && number <= MAX_FIELD_NUMBER)
             TRY(parse_numbered_field(parser, message, (int)number));
+        else if (*name.text && message->schema->is_partial)
+            TRY(skip_field(parser));
         else if (*name.text)
             return no_such_field(parser, message->schema, name.text);
         else if (closer == END_OF_TEXT)

@@ -46,6 +46,12 @@ static void print_integer(FILE *stream, const ProtoField *field, int64_t integer
             return;
         }
     }
+    for (const ProtoName *far = field->far_names; far && far->name; far++) {
+        if (far->number == integer) {
+            fputs(far->name, stream);
+            return;
+        }
+    }
     if (field->is_unsigned)
         fprintf(stream, "%" PRIu64, (uint64_t)integer);
     else

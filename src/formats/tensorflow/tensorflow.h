@@ -1,0 +1,6 @@
+// TensorFlow: frozen graphs and SavedModels.
+#pragma once
+
+#include "formats/format.h"
+
+extern const Format tensorflow_format;
