@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
-typedef enum OptionKind { FLAG, TEXT, COUNT, REPEATED } OptionKind;
+typedef enum OptionKind { FLAG, TALLY, TEXT, COUNT, REPEATED } OptionKind;
 
 typedef struct Option {
     OptionGroup group;
@@ -36,6 +36,24 @@ static const Option options[] = {
     {OPTIONS_PARTITION, 0, "min-segment-size", COUNT, FIELD(min_segment_size), "N",
      "make no engine of fewer nodes (default: 3 with a list of ops or nodes)"},
     {OPTIONS_PARTITION, 0, "max-engines", COUNT, FIELD(max_engines), "N", "keep only the N largest engines"},
+    {OPTIONS_BUILD, 'o', "output", TEXT, FIELD(output), "FILE",
+     "write the engine file (default: only compile)"},
+    {OPTIONS_BUILD, 0, "portable", FLAG, FIELD(portable), "", "leave out the weights packed for this CPU"},
+    {OPTIONS_BUILD, 'd', "bit-depth", COUNT, FIELD(bit_depth), "32|16", "as --precision fp32 or fp16"},
+    {OPTIONS_BUILD, 'w', "max-workspace", TEXT, FIELD(workspace_bytes), "BYTES", "as --workspace"},
+    {OPTIONS_BUILD, 'b', "max-batch", COUNT, FIELD(max_batch), "N", "accepted; an open batch takes any size"},
+    {OPTIONS_BUILD, 'm', "onnx", TEXT, FIELD(onnx_copy), "FILE", "also write the model as ONNX"},
+    {OPTIONS_BUILD, 'O', "onnx-passes", REPEATED, FIELD(onnx_passes), "'A;B'",
+     "run these passes on it first"},
+    {OPTIONS_BUILD, 'F', "fixed-point", FLAG, FIELD(is_ignored), "", "accepted; passes always repeat"},
+    {OPTIONS_BUILD, 'p', "list-passes", FLAG, FIELD(list_passes), "", "list those passes, and end"},
+    {OPTIONS_BUILD, 't', "text", TEXT, FIELD(outline), "FILE", "also write ONNX text, without weights"},
+    {OPTIONS_BUILD, 'T', "full-text", TEXT, FIELD(full_text), "FILE", "also write ONNX text, with weights"},
+    {OPTIONS_BUILD, 'l', "layers", FLAG, FIELD(layers), "", "list the layers and their shapes"},
+    {OPTIONS_BUILD, 'g', "debug", FLAG, FIELD(is_ignored), "", "accepted; it changes nothing"},
+    {OPTIONS_BUILD, 'v', "verbose", TALLY, FIELD(verbose), "", "say more"},
+    {OPTIONS_BUILD, 'q', "quiet", TALLY, FIELD(quiet), "", "say less: only errors"},
+    {OPTIONS_BUILD, 'V', "version", FLAG, FIELD(version), "", "show the version, and end"},
     {OPTIONS_DRAW, 0, "draw", TEXT, FIELD(draw), "FILE.svg|.dot", "draw the graph"},
     {OPTIONS_JSON, 0, "json", FLAG, FIELD(json), "", "print JSON"},
     {OPTIONS_ENGINE, 0, "backend", REPEATED, FIELD(backends), "A,B",
@@ -68,6 +86,10 @@ static bool takes(const Command *command, const Option *option) {
     return (command->option_groups | OPTIONS_COMMON) & option->group;
 }
 
+static bool takes_value(const Option *option) {
+    return option->kind != FLAG && option->kind != TALLY;
+}
+
 // What getopt_long returns for the option.
 static int code_of(const Option *option) {
     return option->letter ? option->letter : FIRST_LONG_CODE + (int)(option - options);
@@ -94,7 +116,7 @@ static Syntax syntax_of(const Command *command) {
     for (const Option *option = options; option < options + COUNT_OF(options); option++) {
         if (!takes(command, option))
             continue;
-        bool has_value = option->kind != FLAG;
+        bool has_value = takes_value(option);
         if (option->letter)
             syntax.letters = text_format("%s%c%s", syntax.letters, option->letter, has_value ? ":" : "");
         syntax.long_options[syntax.names.count] =
@@ -113,11 +135,14 @@ static int parse_count(const Option *option, const char *value) {
 
 static void store(Call *call, const Option *option, const char *value) {
     void *field = (char *)call + option->field;
-    if (option->kind != FLAG && *value == '\0')
+    if (takes_value(option) && *value == '\0')
         fail_usage("--%s needs a value: %s", option->name, option->placeholder);
     switch (option->kind) {
     case FLAG:
         *(bool *)field = true;
+        break;
+    case TALLY:
+        ++*(int *)field;
         break;
     case TEXT:
         *(const char **)field = value;
@@ -170,7 +195,7 @@ Call command_parse(const Command *command, int count, char **words) {
     }
     for (int i = optind; i < count; i++)
         texts_add(&operands, words[i]);
-    if (!call.help)
+    if (!call.help && !call.version && !call.list_passes)
         store_operands(&call, command, operands);
     return call;
 }

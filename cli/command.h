@@ -37,6 +37,20 @@ typedef struct Call {
     int max_engines;
     const char *folder;
     const char *draw;
+    bool portable;
+    const char *onnx_copy;
+    const char *outline;
+    const char *full_text;
+    Texts onnx_passes;
+    const char *workspace_bytes;
+    int bit_depth;
+    int max_batch; // it changes nothing, and nor does `is_ignored`
+    bool is_ignored;
+    bool list_passes;
+    bool layers;
+    int verbose;
+    int quiet;
+    bool version;
     bool help;
 } Call;
 
@@ -53,6 +67,7 @@ typedef enum OptionGroup {
     OPTIONS_PARTITION = 1 << 8,
     OPTIONS_DRAW = 1 << 9,
     OPTIONS_COMMON = 1 << 10, // every command has these
+    OPTIONS_BUILD = 1 << 20,
 } OptionGroup;
 
 typedef struct Command {
@@ -65,6 +80,7 @@ typedef struct Command {
 } Command;
 
 extern const Command bench_command;
+extern const Command build_command;
 extern const Command convert_command;
 extern const Command inspect_command;
 extern const Command partition_command;

@@ -29,7 +29,7 @@ bool rabbet_model_supports(const rabbet_model *model, const rabbet_node *node) {
 }
 
 rabbet_error *rabbet_model_save(const rabbet_model *model, const char *path, const rabbet_options *options) {
-    return model_convert(model, path, options_or_defaults(options));
+    return model_convert(model, path, options_or_defaults(options), &host_table);
 }
 
 rabbet_error *rabbet_program_compile(rabbet_model *model, const rabbet_options *options,

@@ -1,9 +1,11 @@
 #include "driver/convert.h"
 
 #include "driver/boundary.h"
+#include "driver/compile.h"
 #include "driver/image_ends.h"
 #include "driver/lower.h"
 #include "driver/selecting.h"
+#include "formats/engine/engine.h"
 #include "formats/formats.h"
 
 #define CANNOT_WRITE(error, path) error_context(error, "cannot write %s", path)
@@ -13,6 +15,7 @@ typedef struct Conversion {
     const rabbet_model *handle;
     const char *path;
     const Options *options;
+    const rabbet_host *host;
     const Format *format; // of the file to be written
 } Conversion;
 
@@ -88,19 +91,31 @@ Error *model_rewrite(Arena *arena, const rabbet_model *model, const Options *opt
     return prepare(&(Conversion){arena, model, .options = options, .format = model->model.format}, out_model);
 }
 
+static Error *build_engine_file(const Conversion *conversion) {
+    const Options *options = conversion->options;
+    REQUIRE(
+        !options->opset && !options->passes && !options->has_channels_last_ends,
+        "an engine file has no opset, has been through every pass, and keeps the model's inputs and outputs");
+    // Only its count of references changes.
+    return model_build((rabbet_model *)conversion->handle, conversion->path, options, conversion->host);
+}
+
 static Error *convert(void *context) {
     Conversion *conversion = context;
     const char *path = conversion->path;
     const Extension *extension = NULL;
     const char *name = conversion->options->extension ? conversion->options->extension : path;
     TRY(CANNOT_WRITE(format_for_path(conversion->arena, name, &conversion->format, &extension), path));
+    if (conversion->format == &engine_format)
+        return build_engine_file(conversion);
     Model model;
     TRY(model_error(conversion->handle, prepare(conversion, &model)));
     return CANNOT_WRITE(conversion->format->write(&model, conversion->arena, path, extension), path);
 }
 
-Error *model_convert(const rabbet_model *model, const char *path, const Options *options) {
-    Conversion conversion = {arena_create(), model, path, options};
+Error *model_convert(const rabbet_model *model, const char *path, const Options *options,
+                     const rabbet_host *host) {
+    Conversion conversion = {arena_create(), model, path, options, host};
     TRY(arena_initialize(conversion.arena, convert, &conversion));
     arena_destroy(conversion.arena);
     return NULL;

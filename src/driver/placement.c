@@ -126,7 +126,10 @@ Error *placements_find(Arena *arena, rabbet_model *model, const Options *options
 }
 
 Placement placement_of(const Placements *placements, const Node *node) {
-    const Placement *entry = map_get_address(&placements->by_node, node);
+    // An engine file's nodes have the same sources as those that they are lowered to.
+    bool has_source = placements->model->origin && node->sources.count > 0;
+    const Placement *entry =
+        map_get_address(&placements->by_node, has_source ? node->sources.items[0] : node);
     Placement placement = entry ? *entry : (Placement){0};
     if (placements->selection->count > 0)
         placement.verdict =

@@ -26,7 +26,7 @@ static void gather_names(Arena *arena, const Graph *graph, rabbet_match match, S
 
 static Error *explain_no_match(const Model *model, const SelectionRule *rule, Arena *scratch) {
     StringVector names = {0};
-    gather_names(scratch, model->graph, rule->match, &names);
+    gather_names(scratch, model_as_written(model), rule->match, &names);
     const char *nearest = text_nearest(rule->pattern, &names);
     return error_invalid("no %s matches '%s'%s", rule->match == RABBET_MATCH_OP ? "op" : "node",
                          rule->pattern,
@@ -36,7 +36,8 @@ static Error *explain_no_match(const Model *model, const SelectionRule *rule, Ar
 // A list of what a device can do is not wrong for naming ops that one model lacks.
 static bool is_absent_op(const Model *model, const SelectionRule *rule) {
     Node probe = {.domain = "", .op_name = rule->pattern, .graph = model->graph};
-    return rule->match == RABBET_MATCH_OP && model->format->supports(model, &probe);
+    // An engine file does not know the ops of the format that it was built from.
+    return rule->match == RABBET_MATCH_OP && (model->origin || model->format->supports(model, &probe));
 }
 
 Error *selection_check(const Model *model, const Selection *selection, const Warnings *warnings,
@@ -45,7 +46,7 @@ Error *selection_check(const Model *model, const Selection *selection, const War
     StringVector absent = {0};
     for (int i = 0; i < selection->count; i++) {
         const SelectionRule *rule = &selection->items[i];
-        if (text_equal(rule->pattern, "*") || matches_any(rule, model->graph))
+        if (text_equal(rule->pattern, "*") || matches_any(rule, model_as_written(model)))
             continue;
         if (!is_absent_op(model, rule))
             return explain_no_match(model, rule, scratch);

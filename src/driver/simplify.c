@@ -61,6 +61,10 @@ static PassSet choose_passes(const Simplifier *simplifier) {
 
 static Error *simplify(void *context) {
     Simplifier *simplifier = context;
+    if (simplifier->model->model.origin) {
+        simplifier->handle = model_derive(simplifier->arena, simplifier->model);
+        return NULL;
+    }
     if (!simplifier->model->model.format->raise)
         return error_unsupported("joined parts cannot be simplified; convert them to one model first");
     Options options = *simplifier->options;

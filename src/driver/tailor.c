@@ -92,6 +92,16 @@ static Error *fix_dim(Tailor *tailor, const DimOption *option) {
                          option->name);
 }
 
+// An engine file's graph has been optimized for the sizes that were known.
+static Error *keep_built_sizes(const Value *value, Shape *shape) {
+    REQUIRE(!shape_differs(value_shape(value), shape),
+            "the engine file was built for '%s' of the shape %s, so it cannot be given %s", value->name,
+            shape_text(value_shape(value)).text, shape_text(shape).text);
+    for (int axis = 0; axis < value_rank(value); axis++)
+        shape->dims[axis] = dim_merge(value_shape(value)->dims[axis], shape->dims[axis]);
+    return NULL;
+}
+
 // What the file declares of an inner value is often for one size of input only, so any shape may be given.
 static Error *fix_shape(Tailor *tailor, const ShapeOption *option) {
     const ValueVector *inputs = &tailor->model->graph->inputs;
@@ -105,8 +115,11 @@ static Error *fix_shape(Tailor *tailor, const ShapeOption *option) {
                 value_rank(value) == option->shape.rank,
             "input '%s' has the shape %s, so it cannot be given %s", option->input,
             shape_text(value_shape(value)).text, shape_text(&option->shape).text);
-    tailor->model->has_stale_shapes |= !shape_same(value_shape(value), &option->shape);
-    value->tensor.shape = option->shape;
+    Shape shape = option->shape;
+    if (tailor->model->origin)
+        TRY(keep_built_sizes(value, &shape));
+    tailor->model->has_stale_shapes |= !shape_same(value_shape(value), &shape);
+    value->tensor.shape = shape;
     return NULL;
 }
 

@@ -88,8 +88,12 @@ static void add_figures(rabbet_partition *split, const Graph *view, const Graph 
     Map parts = {0};
     for (int i = 0; i < split->parts.count; i++) {
         SplitPart *part = &split->parts.items[i];
-        for (int node = 0; node < part->summary.node_count; node++)
-            map_put_address(scratch, &parts, part->summary.nodes[node], &part->summary);
+        for (int place = 0; place < part->summary.node_count; place++) {
+            const Node *node = part->summary.nodes[place];
+            map_put_address(scratch, &parts,
+                            node->op && node->sources.count > 0 ? node->sources.items[0] : node,
+                            &part->summary);
+        }
         if (!part->summary.parent) {
             part->summary.input_bytes = total_bytes(&part->part.inputs, tensors);
             part->summary.output_bytes = total_bytes(&part->part.outputs, tensors);

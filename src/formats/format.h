@@ -24,6 +24,11 @@ typedef struct Model {
     bool checks_weights_later; // so lowering need not read an engine file's
 } Model;
 
+// The graph whose nodes users know by name.
+static inline const Graph *model_as_written(const Model *model) {
+    return model->origin ? model->origin : model->graph;
+}
+
 typedef struct ModelFile {
     Bytes bytes;           // as long lived as the model
     const char *path;      // NULL if the bytes came from memory; otherwise they are mapped

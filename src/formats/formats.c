@@ -3,12 +3,14 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "formats/engine/engine.h"
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "formats/tflite/tflite.h"
 
-static const Format *const formats[] = {&tflite_format, &circle_format, &tensorflow_format, &onnx_format};
+static const Format *const formats[] = {&engine_format, &tflite_format, &circle_format, &tensorflow_format,
+                                        &onnx_format};
 
 Error *format_detect(Bytes bytes, const Format **out_format) {
     for (int i = 0; i < COUNT_OF(formats); i++) {

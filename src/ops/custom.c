@@ -67,6 +67,10 @@ static Error *run_custom(const OpCall *call) {
     return call_user(call, true, &outputs);
 }
 
+const Node *custom_source(const Node *node) {
+    return node->op->run == run_custom ? ((const CustomOp *)node->op->detail)->source : NULL;
+}
+
 void build_custom(Builder *builder, const CustomKernel *kernel, const Node *source, ValueList inputs,
                   Value **out_outputs) {
     CustomOp *custom = ARENA_NEW(builder->graph->arena, CustomOp);

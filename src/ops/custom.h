@@ -19,6 +19,9 @@ void custom_kernels_add(Arena *arena, CustomKernels *kernels, CustomKernel kerne
 // The last that was added for the op of a file's node, or NULL.
 const CustomKernel *custom_kernels_find(const CustomKernels *kernels, const Node *source);
 
+// The file's node that a core node runs the user's kernel for; NULL for any other.
+const Node *custom_source(const Node *node);
+
 // The inputs and outputs are as many as the source's.
 void build_custom(Builder *builder, const CustomKernel *kernel, const Node *source, ValueList inputs,
                   Value **out_outputs);

@@ -126,6 +126,8 @@ static void copy_node(Extractor *extractor, const Node *node) {
     copy->name = node->name;
     copy->domain = node->domain;
     copy->record = node->record;
+    copy->op = node->op;
+    copy->sources = node->sources;
     copy->attributes = node->attributes;
     copy->regions = node->regions;
     copy->capture_count = node->capture_count;

@@ -88,9 +88,23 @@ static Error *plan_steps(Plan *plan, Frame *frame, const Stage *stage) {
     return NULL;
 }
 
+// Engines have relied on what a body's inputs were declared to be, which an engine file only claims.
+static Error *check_declared(const Stage *stage, const Tensor *shapes) {
+    for (int i = 0; i < stage->keys.count; i++) {
+        const Value *value = stage->keys.items[i].value;
+        const Tensor *found = &shapes[value->index];
+        REQUIRE(value->producer || found->dtype == RABBET_LIST ||
+                    !shape_differs(&found->shape, value_shape(value)),
+                "'%s' has the shape %s, where %s was declared", value->name, shape_text(&found->shape).text,
+                shape_text(value_shape(value)).text);
+    }
+    return NULL;
+}
+
 static Error *make_plan(Plan *plan, Frame *frame, const Stage *stage) {
     arena_reset(plan->arena);
     *plan = (Plan){plan->arena};
+    TRY(check_declared(stage, frame->shapes));
     keep_keys(plan, stage, frame->shapes);
     plan->flops = ARENA_ARRAY(plan->arena, double, stage->nodes.count);
     for (int i = 0; i < stage->nodes.count; i++)

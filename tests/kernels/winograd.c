@@ -29,8 +29,10 @@ static WindowAxis random_axis(Harness *harness, int64_t taps) {
 
 static Trial prepare(Harness *harness, const WinogradForm *form, Plane plane, int64_t filters, int threads) {
     Trial trial = {harness_floats(harness, filters * plane.channels * form->y.taps * form->x.taps)};
-    trial.weights =
-        winograd_pack(harness->arena, harness->kernels, form, trial.filters, plane.channels, filters);
+    trial.weights = winograd_describe(harness->kernels, form, plane.channels, filters);
+    float *packed = arena_buffer(harness->arena, winograd_packed_bytes(&trial.weights));
+    winograd_pack(&trial.weights, trial.filters, packed, harness->arena);
+    trial.weights.first.data = packed;
     trial.images = (WinogradImages){plane, .filters = filters};
     trial.images.input =
         harness_floats(harness, plane.images * plane.y.input * plane.x.input * plane.channels);

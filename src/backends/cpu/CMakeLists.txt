@@ -7,7 +7,11 @@ function(add_cpu_objects target)
 endfunction()
 
 file(GLOB engine_sources CONFIGURE_DEPENDS *.c layers/*.c steps/*.c)
-add_cpu_objects(rabbet_cpu ${engine_sources})
+file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.c *.h)
+add_custom_command(OUTPUT fingerprint.c DEPENDS fingerprint.cmake ${all_sources}
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR} -DOUTPUT=fingerprint.c
+                           -P ${CMAKE_CURRENT_SOURCE_DIR}/fingerprint.cmake)
+add_cpu_objects(rabbet_cpu ${engine_sources} ${CMAKE_CURRENT_BINARY_DIR}/fingerprint.c)
 
 # The kernels are compiled once for each instruction set, with the flags that follow its name.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)

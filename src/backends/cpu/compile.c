@@ -3,6 +3,7 @@
 
 #include "backends/cpu/engine.h"
 #include "backends/cpu/steps/kinds.h"
+#include "base/checksum.h"
 #include "graph/constant.h"
 #include "ops/weights.h"
 
@@ -18,6 +19,15 @@ typedef struct Draft {
     Progress progress;
 } Draft;
 
+// Packed weights that go to an engine file once the step has filled them.
+typedef struct Keepsake {
+    uint64_t key;
+    Bytes packed;
+} Keepsake;
+
+// A hash of this folder's sources, which the build makes.
+extern const char cpu_fingerprint[];
+
 typedef struct Compilation {
     Compiler compiler; // first, so that the steps' pointer to it leads here
     Engine *engine;
@@ -27,6 +37,7 @@ typedef struct Compilation {
     bool *is_output; // by value index
     bool *is_copied; // likewise: a constant that has been packed or aligned
     Draft *current;
+    VECTOR(Keepsake) keepsakes; // of the current step
     bool has_freed_weights;
 } Compilation;
 
@@ -60,10 +71,80 @@ void compile_claim(Compiler *compiler, const Node *node) {
     VECTOR_PUSH(compiler->arena, &compilation->current->step->nodes, node);
 }
 
-const Tensor *compile_read_weights(Compiler *compiler, const Value *weights) {
+// The constants that weights consist of.
+static ValueList constants_of(const Value *const *weights) {
+    const Node *dequantize = match_quantized_weights(*weights);
+    return dequantize ? node_inputs(dequantize) : (ValueList){(Value *const *)weights, 1};
+}
+
+static void tell_cache(PackCache *cache, const Value *weights, void (*tell)(PackCache *, const Tensor *)) {
+    ValueList constants = constants_of(&weights);
+    for (int i = 0; cache && i < constants.count; i++) {
+        if (constants.items[i])
+            tell(cache, &constants.items[i]->tensor);
+    }
+}
+
+static bool hash_weights(const PackCache *cache, const Value *weights, uint64_t *key) {
+    const Node *dequantize = match_quantized_weights(weights);
+    for (int i = 0; dequantize && i < dequantize->attributes.count; i++) {
+        const Attribute *attribute = &dequantize->attributes.items[i];
+        if (attribute->kind == ATTRIBUTE_INT)
+            *key = checksum(*key, &attribute->integer, sizeof attribute->integer);
+    }
+    ValueList constants = constants_of(&weights);
+    for (int i = 0; i < constants.count; i++) {
+        *key = checksum(*key, &i, sizeof i);
+        if (constants.items[i] && !pack_cache_hash(cache, &constants.items[i]->tensor, key))
+            return false;
+    }
+    return true;
+}
+
+static bool find_key(const Machine *machine, ValueList weights, const char *layout, uint64_t *out_key) {
+    const char *texts[] = {cpu_fingerprint, machine->kernels->name, layout};
+    *out_key = 0;
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        *out_key = checksum(*out_key, texts[i], strlen(texts[i]));
+    for (int i = 0; i < weights.count; i++) {
+        if (!hash_weights(machine->cache, weights.items[i], out_key))
+            return false;
+    }
+    return true;
+}
+
+static void claim_weights(Compiler *compiler, const Value *weights) {
     ((Compilation *)compiler)->is_copied[weights->index] = true;
     if (compile_is_private(compiler, weights) && compile_can_claim(compiler, weights->producer))
         compile_claim(compiler, weights->producer);
+}
+
+Packed compile_packed(Compiler *compiler, ValueList weights, size_t bytes, const char *layout) {
+    Compilation *compilation = (Compilation *)compiler;
+    PackCache *cache = compilation->engine->machine.cache;
+    uint64_t key = 0;
+    bool has_key = cache && find_key(&compilation->engine->machine, weights, layout, &key);
+    const void *cached = has_key ? pack_cache_take(cache, key, bytes) : NULL;
+    for (int i = 0; i < weights.count; i++) {
+        if (!weights.items[i])
+            continue;
+        claim_weights(compiler, weights.items[i]);
+        if (cached && compile_is_private(compiler, weights.items[i]))
+            tell_cache(cache, weights.items[i], pack_cache_spare);
+    }
+    if (cached)
+        return (Packed){(void *)cached, true};
+    void *memory = arena_buffer(compiler->arena, bytes);
+    // Padding is zeroed, so that building gives the same file every time.
+    if (has_key && cache->keep)
+        VECTOR_PUSH(compilation->scratch, &compilation->keepsakes,
+                    (Keepsake){key, {memset(memory, 0, bytes), bytes}});
+    return (Packed){memory, false};
+}
+
+const Tensor *compile_read_weights(Compiler *compiler, const Value *weights) {
+    claim_weights(compiler, weights);
+    tell_cache(((Compilation *)compiler)->engine->machine.cache, weights, pack_cache_need);
     return weights_read(weights, compiler->scratch);
 }
 
@@ -89,6 +170,11 @@ static void compile_step(Compilation *compilation, const StepKind *kind, const N
     compile_claim(&compilation->compiler, node);
     step->kind = kind;
     step->compiled = kind->compile ? kind->compile(&compilation->compiler, node) : node;
+    const PackCache *cache = compilation->engine->machine.cache;
+    for (int i = 0; i < compilation->keepsakes.count; i++)
+        cache->keep(cache->keeper, compilation->keepsakes.items[i].key,
+                    compilation->keepsakes.items[i].packed);
+    compilation->keepsakes.count = 0;
     arena_reset(compilation->compiler.scratch);
 }
 

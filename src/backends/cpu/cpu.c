@@ -23,6 +23,10 @@ static Error *open_machine(const rabbet_backend_options *options, void **out_con
     return NULL;
 }
 
+void cpu_use_cache(void *context, PackCache *cache) {
+    ((Machine *)context)->cache = cache;
+}
+
 static bool supports(void *context, const Node *node, const char **out_reason) {
     (void)context;
     return engine_supports(node, out_reason);

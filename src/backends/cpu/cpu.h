@@ -4,7 +4,12 @@
 
 #include <rabbet/backend.h>
 
+#include "graph/store.h"
+
 extern const rabbet_backend cpu_backend;
+
+// Has the engines that this context compiles look for their packed weights in the cache, or add them to it.
+void cpu_use_cache(void *context, PackCache *cache);
 
 // The instruction set in use: the processor's best, unless RABBET_ISA caps it.
 const char *cpu_isa_name(void);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "backends/cpu/step.h"
+#include "graph/store.h"
 
 // What `open` gives a program.
 typedef struct Machine {
     const Kernels *kernels;
     int threads;
+    PackCache *cache; // NULL unless an engine file is read or built
 } Machine;
 
 typedef struct Step {

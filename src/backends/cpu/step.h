@@ -60,6 +60,16 @@ const Node *compile_follower(const Compiler *compiler, const Value *value);
 // Adds a node to the step being compiled, which will run after everything that its nodes read. No path may
 // leave the step and come back: that holds if the values between its nodes are private.
 void compile_claim(Compiler *compiler, const Node *node);
+
+typedef struct Packed {
+    void *data;     // aligned to a cache line, and lasting as long as the engine
+    bool is_filled; // it lies in an engine file, and is read-only
+} Packed;
+
+// Memory for packed weights. Unless it is filled, the step reads the weights and fills it before its
+// `compile` returns. The contents hold no pointer, and must follow from the weights (NULL where omitted), the
+// instruction set and `layout`, which spells out every other choice.
+Packed compile_packed(Compiler *compiler, ValueList weights, size_t bytes, const char *layout);
 // The tensor of a constant, or of quantized weights, for the step to pack; see ops/weights.h.
 const Tensor *compile_read_weights(Compiler *compiler, const Value *weights);
 // Says that the step has packed the weights, and will not read them again.

@@ -98,14 +98,24 @@ static void evaluate_at(const Kernels *kernels, const Evaluation *evaluation, in
     kernels->reduction->blend(&blend, taps, to, (Range){0, 1});
 }
 
+WinogradWeights winograd_describe(const Kernels *kernels, const WinogradForm *form, int64_t channels,
+                                  int64_t filters) {
+    return (WinogradWeights){
+        kernels, form, {NULL, channels, filters}, staggered(gemm_packed_floats(kernels, channels, filters))};
+}
+
+size_t winograd_packed_bytes(const WinogradWeights *weights) {
+    return form_points(weights->form) * weights->point_stride * sizeof(float);
+}
+
 // A panel at a time: once packed, each tap is a stretch of it with the layout that a point's must have.
-WinogradWeights winograd_pack(Arena *arena, const Kernels *kernels, const WinogradForm *form,
-                              const void *weights, int64_t channels, int64_t filters) {
+void winograd_pack(const WinogradWeights *layout, const void *weights, float *packed, Arena *scratch) {
+    const Kernels *kernels = layout->kernels;
+    const WinogradForm *form = layout->form;
+    int64_t channels = layout->first.depth;
+    int64_t filters = layout->first.columns;
     int64_t taps = form->y.taps * form->x.taps;
     int64_t panel_columns = kernels->gemm->panel_columns;
-    int64_t point_stride = staggered(gemm_packed_floats(kernels, channels, filters));
-    float *packed = arena_buffer(arena, form_points(form) * point_stride * sizeof(float));
-    Arena *scratch = arena_child(arena);
     float *panel = arena_buffer(scratch, (taps + form->x.taps) * channels * panel_columns * sizeof(float));
     float *row = panel + taps * channels * panel_columns;
     Evaluation down = evaluation_of(form->y);
@@ -125,11 +135,9 @@ WinogradWeights winograd_pack(Arena *arena, const Kernels *kernels, const Winogr
             evaluate_at(kernels, &down, i, panel, form->x.taps * tap_floats, row);
             for (int j = 0; j < form->x.points; j++)
                 evaluate_at(kernels, &across, j, row, tap_floats,
-                            to + (i * form->x.points + j) * point_stride);
+                            to + (i * form->x.points + j) * layout->point_stride);
         }
     }
-    arena_destroy(scratch);
-    return (WinogradWeights){kernels, form, {packed, channels, filters}, point_stride};
 }
 
 // ---- Running ----

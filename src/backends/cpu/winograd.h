@@ -15,9 +15,12 @@ typedef struct WinogradWeights {
     int64_t point_stride;
 } WinogradWeights;
 
+// Without their data, which takes winograd_packed_bytes.
+WinogradWeights winograd_describe(const Kernels *kernels, const WinogradForm *form, int64_t channels,
+                                  int64_t filters);
+size_t winograd_packed_bytes(const WinogradWeights *weights);
 // From [filter][channel][tap], at any alignment.
-WinogradWeights winograd_pack(Arena *arena, const Kernels *kernels, const WinogradForm *form,
-                              const void *weights, int64_t channels, int64_t filters);
+void winograd_pack(const WinogradWeights *layout, const void *weights, float *packed, Arena *scratch);
 
 // Each task takes a block of tiles, and some of the filters, from the input all the way to the output.
 typedef struct WinogradSplit {

@@ -39,9 +39,11 @@ static Layer *plan(Planner *planner, const Filters *filters, Plane plane) {
 
 const Filters *depthwise_pack(Compiler *compiler, const FilterSource *source) {
     int64_t floats = source->channels * source->taps * round_up(source->filters, compiler->kernels->lanes);
-    float *packed = arena_buffer(compiler->arena, floats * sizeof(float));
-    compiler->kernels->depthwise->pack(source->data, source->filters, source->channels, source->taps, packed);
+    Packed packed = filters_memory(compiler, source, "depthwise", floats * sizeof(float));
+    if (!packed.is_filled)
+        compiler->kernels->depthwise->pack(filters_read(compiler, source), source->filters, source->channels,
+                                           source->taps, packed.data);
     DepthwiseFilters *self = ARENA_NEW(compiler->arena, DepthwiseFilters);
-    *self = (DepthwiseFilters){{plan}, source->channels, packed};
+    *self = (DepthwiseFilters){{plan}, source->channels, packed.data};
     return &self->filters;
 }

@@ -221,12 +221,16 @@ bool product_prefers_dots(const Kernels *kernels, const FilterSource *source) {
 static const float *pack_dots(Compiler *compiler, const FilterSource *source, const ProductFilters *filters) {
     int64_t padded = round_up(filters->stretch_taps * source->channels, compiler->kernels->lanes);
     size_t bytes = source->filters * filters->stretches * padded * sizeof(float);
-    float *packed = memset(arena_buffer(compiler->arena, bytes), 0, bytes);
+    Packed memory = filters_memory(compiler, source, "dots", bytes);
+    if (memory.is_filled)
+        return memory.data;
+    const char *data = filters_read(compiler, source);
+    float *packed = memset(memory.data, 0, bytes);
     for (int64_t i = 0; i < source->filters * filters->stretches; i++) {
         int64_t first =
             i / filters->stretches * filters->weights.depth + i % filters->stretches * filters->stretch_taps;
-        compiler->kernels->copy->transpose(&(WordCopy){(const char *)source->data + first * sizeof(float),
-                                                       source->taps, packed + i * padded, source->channels,
+        compiler->kernels->copy->transpose(&(WordCopy){data + first * sizeof(float), source->taps,
+                                                       packed + i * padded, source->channels,
                                                        source->channels, filters->stretch_taps});
     }
     return packed;
@@ -241,9 +245,14 @@ static const float *pack_groups(Compiler *compiler, const FilterSource *source,
                         .is_transposed = true,
                         .taps = source->taps,
                         .scale = 1};
-    float *packed = arena_buffer(compiler->arena, source->groups * filters->group_floats * sizeof(float));
+    Packed memory =
+        filters_memory(compiler, source, "product", source->groups * filters->group_floats * sizeof(float));
+    if (memory.is_filled)
+        return memory.data;
+    const char *data = filters_read(compiler, source);
+    float *packed = memory.data;
     for (int64_t i = 0; i < source->groups; i++) {
-        group.data = (const char *)source->data + i * group.columns * depth * sizeof(float);
+        group.data = data + i * group.columns * depth * sizeof(float);
         gemm_pack(compiler->kernels, &group, packed + i * filters->group_floats);
     }
     return packed;

@@ -64,23 +64,34 @@ static float *compile_bias(Compiler *compiler, const Node *node, int64_t columns
 }
 
 // Measuring the weights takes time, which is spared where the rows are known to be few.
-static bool suits_strassen(Compiler *compiler, const Node *node, const PackedMatrix *matrix) {
+static bool may_use_strassen(const Node *node, int64_t depth) {
     const Shape *shape = value_shape(node->inputs[0]);
-    int64_t rows = shape_is_static(shape) ? shape_count(shape) / matrix->depth : INT64_MAX;
-    if (!strassen_pays(rows, matrix->depth, INT64_MAX))
-        return false;
-    Arena *scratch = arena_child(compiler->arena);
-    bool suits = strassen_suits(compiler->kernels, matrix, scratch);
-    arena_destroy(scratch);
-    return suits;
+    return strassen_pays(shape_is_static(shape) ? shape_count(shape) / depth : INT64_MAX, depth, INT64_MAX);
+}
+
+// A byte after the matrix says whether it suits Strassen's method.
+static Weights pack_weights(Compiler *compiler, const Node *node, GemmSource source) {
+    bool is_measured = may_use_strassen(node, source.depth);
+    size_t bytes = gemm_packed_floats(compiler->kernels, source.depth, source.columns) * sizeof(float);
+    Packed packed = compile_packed(
+        compiler, VALUES(node->inputs[1]), bytes + 1,
+        arena_format(compiler->scratch, "dense %d %a %d", source.is_transposed, source.scale, is_measured));
+    PackedMatrix matrix = {packed.data, source.depth, source.columns};
+    uint8_t *suits = (uint8_t *)packed.data + bytes;
+    if (!packed.is_filled) {
+        source.data = compile_read_weights(compiler, node->inputs[1])->data;
+        gemm_pack(compiler->kernels, &source, packed.data);
+        *suits = is_measured && strassen_suits(compiler->kernels, &matrix, compiler->scratch);
+        compile_release_weights(compiler, node->inputs[1]);
+    }
+    return (Weights){matrix, is_measured && *suits};
 }
 
 // Layers that share their weights share the packed copy too.
 static const Weights *compile_weights(Compiler *compiler, const Node *node) {
-    const Tensor *tensor = compile_read_weights(compiler, node->inputs[1]);
+    const Tensor *tensor = &node->inputs[1]->tensor;
     bool is_transposed = node_int(node, "transB") != 0;
     GemmSource source = {
-        .data = tensor->data,
         .depth = tensor->shape.dims[is_transposed],
         .columns = tensor->shape.dims[!is_transposed],
         .stride = tensor->shape.dims[1],
@@ -91,12 +102,8 @@ static const Weights *compile_weights(Compiler *compiler, const Node *node) {
         arena_format(compiler->arena, "dense %d %d %a", node->inputs[1]->index, is_transposed, source.scale);
     Weights *weights = map_get(&compiler->shared, key);
     if (!weights) {
-        int64_t floats = gemm_packed_floats(compiler->kernels, source.depth, source.columns);
         weights = ARENA_NEW(compiler->arena, Weights);
-        weights->matrix =
-            gemm_pack(compiler->kernels, &source, arena_buffer(compiler->arena, floats * sizeof(float)));
-        weights->suits_strassen = suits_strassen(compiler, node, &weights->matrix);
-        compile_release_weights(compiler, node->inputs[1]);
+        *weights = pack_weights(compiler, node, source);
         map_put(compiler->arena, &compiler->shared, key, weights);
     }
     return weights;

@@ -82,7 +82,6 @@ static bool has_multiplier(const FilterSource *source) {
 // With several filters for each channel, it is a plain depthwise convolution of the channels repeated.
 static void add_convolution(Compiler *compiler, Series *series, const Node *node) {
     FilterSource source = filter_source(node);
-    source.data = compile_read_weights(compiler, node->inputs[1])->data;
     const Value *input = node->inputs[0];
     if (has_multiplier(&source)) {
         add_stage(series, ROLE_REPEAT, node, input, NULL);

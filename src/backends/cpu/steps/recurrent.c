@@ -102,6 +102,29 @@ static void pack_direction(void *context, int64_t direction, int worker) {
 
 // ---- Compiling ----
 
+static float *pack_parameters(Compiler *compiler, const Node *node, const Recurrence *recurrence) {
+    Packing packing =
+        describe_packing(compiler->kernels, recurrence, value_shape(node->inputs[RECURRENT_INPUT_WEIGHTS]));
+    Value *weights[COUNT_OF(parameter_slots)];
+    for (int i = 0; i < COUNT_OF(parameter_slots); i++)
+        weights[i] = node_input(node, parameter_slots[i]);
+    Packed packed =
+        compile_packed(compiler, (ValueList){weights, COUNT_OF(weights)}, packed_bytes(&packing),
+                       arena_format(compiler->scratch, "%s %d", node->op_name, recurrence->resets_late));
+    if (packed.is_filled)
+        return packed.data;
+    packing.parameters = packed.data;
+    for (int i = 0; i < COUNT_OF(parameter_slots); i++) {
+        const Value *value = node_input(node, parameter_slots[i]);
+        packing.sources[parameter_slots[i]] = value ? compile_read_weights(compiler, value)->data : NULL;
+    }
+    for (int direction = 0; direction < recurrence->directions; direction++)
+        pack_direction(&packing, direction, 0);
+    tensor_evict(&node->inputs[RECURRENT_INPUT_WEIGHTS]->tensor);
+    tensor_evict(&node->inputs[RECURRENT_STATE_WEIGHTS]->tensor);
+    return packing.parameters;
+}
+
 // Layers that share their parameters, as the steps of an unrolled loop do, share the packed copy too.
 static const float *compile_parameters(Compiler *compiler, const Node *node, const Recurrence *recurrence) {
     const char *key = arena_format(compiler->arena, "%s %d", node->op_name, recurrence->resets_late);
@@ -114,19 +137,9 @@ static const float *compile_parameters(Compiler *compiler, const Node *node, con
     const float *shared = map_get(&compiler->shared, key);
     if (shared)
         return shared;
-    Packing packing =
-        describe_packing(compiler->kernels, recurrence, value_shape(node->inputs[RECURRENT_INPUT_WEIGHTS]));
-    packing.parameters = arena_buffer(compiler->arena, packed_bytes(&packing));
-    for (int i = 0; i < COUNT_OF(parameter_slots); i++) {
-        const Value *value = node_input(node, parameter_slots[i]);
-        packing.sources[parameter_slots[i]] = value ? compile_read_weights(compiler, value)->data : NULL;
-    }
-    for (int direction = 0; direction < recurrence->directions; direction++)
-        pack_direction(&packing, direction, 0);
-    tensor_evict(&node->inputs[RECURRENT_INPUT_WEIGHTS]->tensor);
-    tensor_evict(&node->inputs[RECURRENT_STATE_WEIGHTS]->tensor);
-    map_put(compiler->arena, &compiler->shared, key, packing.parameters);
-    return packing.parameters;
+    float *parameters = pack_parameters(compiler, node, recurrence);
+    map_put(compiler->arena, &compiler->shared, key, parameters);
+    return parameters;
 }
 
 static const Node *claim_transpose(Compiler *compiler, const Node *node, int rank) {

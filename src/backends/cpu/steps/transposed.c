@@ -1,5 +1,7 @@
 // ConvTranspose as plain convolutions. Along an axis with stride s, the outputs fall into s phases, and
 // each phase meets only some of the taps. Those, reversed, are a convolution with a stride of 1.
+#include <inttypes.h>
+
 #include "backends/cpu/layers/filters.h"
 #include "backends/cpu/sliding.h"
 #include "backends/cpu/steps/kinds.h"
@@ -80,43 +82,72 @@ static bool meets_no_tap(const Phase *phase) {
     return phase->taps[0].count == 0 || phase->taps[1].count == 0 || phase->taps[2].count == 0;
 }
 
+// What the phases share while they are packed.
+typedef struct Packing {
+    const Node *node;
+    const Phase *phase;
+    const Tensor *weights; // NULL until a phase needs them
+    float *room;
+} Packing;
+
 // The weights are [channel][filter][tap]. A phase that meets no tap gets one of zeros, in the padding.
-static const Filters *pack_phase(Compiler *compiler, const Node *node, const Tensor *weights,
-                                 const Phase *phase, float *room) {
-    FilterSource whole = filter_source(node);
-    whole.data = weights->data;
-    FilterSource source = {room, whole.channels * whole.groups, whole.groups, whole.filters / whole.groups, 1,
-                           1};
-    if (meets_no_tap(phase)) {
-        memset(room, 0, source.filters * source.channels * sizeof(float));
-        return filters_pack(compiler, &source);
+static const void *gather_phase(Compiler *compiler, const FilterSource *source) {
+    Packing *packing = source->context;
+    if (!packing->weights) {
+        packing->weights = compile_read_weights(compiler, source->weights);
+        packing->room = arena_buffer(compiler->scratch, tensor_bytes(packing->weights));
     }
-    for (int axis = 0; axis < AXES; axis++)
-        source.taps *= phase->taps[axis].count;
+    if (meets_no_tap(packing->phase))
+        return memset(packing->room, 0, source->filters * source->channels * sizeof(float));
+    FilterSource whole = filter_source(packing->node);
+    for (int64_t tap = 0; tap < source->taps; tap++) {
+        const char *first = (const char *)packing->weights->data +
+                            whole_tap(packing->node, packing->phase, tap) * sizeof(float);
+        for (int64_t filter = 0; filter < source->filters; filter++) {
+            int64_t pair =
+                filter / whole.channels * source->channels * whole.channels + filter % whole.channels;
+            float *to = packing->room + filter * source->channels * source->taps + tap;
+            for (int64_t channel = 0; channel < source->channels; channel++, pair += whole.channels)
+                memcpy(to + channel * source->taps, first + pair * whole.taps * sizeof(float), sizeof(float));
+        }
+    }
+    return packing->room;
+}
+
+static const Filters *pack_phase(Compiler *compiler, Packing *packing, const Phase *phase) {
+    const Node *node = packing->node;
+    packing->phase = phase;
+    FilterSource whole = filter_source(node);
+    FilterSource source = {whole.weights,
+                           whole.channels * whole.groups,
+                           whole.groups,
+                           whole.filters / whole.groups,
+                           1,
+                           1,
+                           gather_phase,
+                           packing,
+                           "phase"};
+    if (meets_no_tap(phase))
+        return filters_pack(compiler, &source);
+    for (int axis = 0; axis < AXES; axis++) {
+        PhaseTaps taps = phase->taps[axis];
+        source.taps *= taps.count;
+        source.arrangement = arena_format(compiler->scratch, "%s %" PRId64 " %" PRId64 " %" PRId64,
+                                          source.arrangement, taps.last, taps.step, taps.count);
+    }
     PhaseTaps across = phase->taps[AXES - 1];
     if (across.step * along_axis(node_ints(node, "dilations"), AXES - 1) ==
         along_axis(node_ints(node, "strides"), AXES - 1))
         source.adjacent_taps = across.count;
-    for (int64_t tap = 0; tap < source.taps; tap++) {
-        const char *first = (const char *)whole.data + whole_tap(node, phase, tap) * sizeof(float);
-        for (int64_t filter = 0; filter < source.filters; filter++) {
-            int64_t pair =
-                filter / whole.channels * source.channels * whole.channels + filter % whole.channels;
-            float *to = room + filter * source.channels * source.taps + tap;
-            for (int64_t channel = 0; channel < source.channels; channel++, pair += whole.channels)
-                memcpy(to + channel * source.taps, first + pair * whole.taps * sizeof(float), sizeof(float));
-        }
-    }
     return filters_pack(compiler, &source);
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
-    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
+    const Tensor *weights = &node->inputs[1]->tensor;
     Transposed *self = ARENA_NEW(compiler->arena, Transposed);
     *self = (Transposed){node, weights->shape.dims[1] * node_int(node, "group"), NULL, count_phases(node)};
     self->phases = ARENA_ARRAY(compiler->arena, Phase, self->phase_count);
-    Arena *scratch = arena_child(compiler->arena);
-    float *room = arena_buffer(scratch, tensor_bytes(weights));
+    Packing packing = {node};
     const Filters *zeros = NULL;
     for (int64_t i = 0; i < self->phase_count; i++) {
         Phase *phase = &self->phases[i];
@@ -126,12 +157,10 @@ static const void *compile(Compiler *compiler, const Node *node) {
             phase->taps[axis] = phase_taps(node, axis, rest % stride);
             rest /= stride;
         }
-        phase->filters =
-            meets_no_tap(phase) && zeros ? zeros : pack_phase(compiler, node, weights, phase, room);
+        phase->filters = meets_no_tap(phase) && zeros ? zeros : pack_phase(compiler, &packing, phase);
         if (meets_no_tap(phase))
             zeros = phase->filters;
     }
-    arena_destroy(scratch);
     compile_release_weights(compiler, node->inputs[1]);
     self->tail = tail_compile(compiler, node->outputs[0], self->filters, sliding_bias(compiler, node));
     return self;

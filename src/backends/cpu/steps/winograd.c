@@ -32,14 +32,25 @@ static bool pays(const Compiler *compiler, const Node *node) {
     return form_of(compiler, node) != NULL;
 }
 
+static WinogradWeights pack(Compiler *compiler, Value *source, const WinogradForm *form) {
+    const Dim *dims = value_shape(source)->dims;
+    WinogradWeights weights = winograd_describe(compiler->kernels, form, dims[1], dims[0]);
+    Packed packed = compile_packed(
+        compiler, VALUES(source), winograd_packed_bytes(&weights),
+        arena_format(compiler->scratch, "winograd %d %d", (int)form->y.points, (int)form->x.points));
+    if (!packed.is_filled) {
+        winograd_pack(&weights, compile_read_weights(compiler, source)->data, packed.data, compiler->scratch);
+        compile_release_weights(compiler, source);
+    }
+    weights.first.data = packed.data;
+    return weights;
+}
+
 static const void *compile(Compiler *compiler, const Node *node) {
-    const Tensor *weights = compile_read_weights(compiler, node->inputs[1]);
-    int64_t filters = weights->shape.dims[0];
+    int64_t filters = value_shape(node->inputs[1])->dims[0];
     CompiledWinograd *compiled = ARENA_NEW(compiler->arena, CompiledWinograd);
     compiled->node = node;
-    compiled->weights = winograd_pack(compiler->arena, compiler->kernels, form_of(compiler, node),
-                                      weights->data, weights->shape.dims[1], filters);
-    compile_release_weights(compiler, node->inputs[1]);
+    compiled->weights = pack(compiler, node->inputs[1], form_of(compiler, node));
     compiled->tail = tail_compile(compiler, node->outputs[0], filters, sliding_bias(compiler, node));
     return compiled;
 }

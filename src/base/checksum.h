@@ -1,0 +1,7 @@
+// The checksum of engine files: XXH3's 64 bits, which are the same on every machine and in every release.
+#pragma once
+
+#include "base/common.h"
+
+// A checksum may be the seed of the next; the first seed is 0.
+uint64_t checksum(uint64_t seed, const void *data, size_t size);
