@@ -74,6 +74,7 @@ static const Setter setters[] = {
     {"copy", set_flag, .flag = rabbet_options_set_copy_files},
     {"dim", set_dim},
     {"engine", set_engine},
+    {"extension", set_text, .text = rabbet_options_set_extension},
     {"input", set_text, .text = add_input},
     {"opset", set_opset},
     {"output", set_text, .text = rabbet_options_add_output},

@@ -24,7 +24,9 @@ NAMES = (
 )
 CODES = {name: code for code, name in enumerate(NAMES)}
 UNDEFINED, STRING, BFLOAT16, LIST = CODES["undefined"], CODES["string"], CODES["bfloat16"], 63
-PLAIN_DTYPES = tuple(None if code in (UNDEFINED, STRING) else np.dtype(NAMES[code]) for code in range(BFLOAT16))
+PLAIN_DTYPES = tuple(
+    None if code in (UNDEFINED, STRING) else np.dtype(NAMES[code]) for code in range(BFLOAT16)
+)
 PACKED_BITS = {"uint4": 4, "int4": 4, "float4_e2m1fn": 4, "uint2": 2, "int2": 2}
 DLPACK_HOST = 1
 
@@ -94,7 +96,9 @@ def is_convertible(array: Array, found: int, expected: int) -> bool:
 def convert(array: Array, name: str, found: int, expected: int, is_typed: bool) -> Array:
     """Python's numbers have no type of their own, so only their values matter."""
     if array.dtype.kind == "c" or (is_typed and not is_convertible(array, found, expected)):
-        raise InvalidError(f"input '{name}' has the wrong type: expected {NAMES[expected]}, found {NAMES[found]}")
+        raise InvalidError(
+            f"input '{name}' has the wrong type: expected {NAMES[expected]}, found {NAMES[found]}"
+        )
     if is_float(expected):
         return array.astype(require_dtype(expected), order="C")
     with np.errstate(invalid="ignore"):
@@ -133,7 +137,9 @@ def encode_tensor(value: Any, name: str, expected: int, rank: int) -> object:
         array = array.reshape((1,) * rank)
     code = code_of(array.dtype)
     if code is None:
-        raise InvalidError(f"input '{name}' must hold numbers, but is a {type(value).__name__} of {array.dtype}")
+        raise InvalidError(
+            f"input '{name}' must hold numbers, but is a {type(value).__name__} of {array.dtype}"
+        )
     if expected not in (code, UNDEFINED):
         array, code = convert(array, name, code, expected, is_typed), expected
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):

@@ -8,7 +8,6 @@ import numpy as np
 
 from . import _core
 from ._arrays import find_dtype
-from ._errors import InvalidError
 from ._options import Names, Options, Setting, each, split, to_settings
 
 
@@ -98,18 +97,26 @@ class Program:
 
     def __reduce__(self) -> tuple[Callable[..., "Program"], tuple[bytes, Options]]:
         """A path may mean nothing where the pickle goes, so it holds a portable engine file."""
-        import tempfile
+        return restore, (engine_bytes(self._model, self._options), running_options(self._options))
 
-        with tempfile.TemporaryDirectory() as folder:
-            path = os.path.join(folder, "program.rabbet")
-            settings = [*to_settings(self._options), ("portable", (True,))]
-            _core.save(self._model, os.fsencode(path), _core.create_options(settings))
-            with open(path, "rb") as file:
-                return restore, (file.read(), running_options(self._options))
+
+def engine_bytes(model: "_core._Model", options: Options) -> bytes:
+    import tempfile  # it is slow to import, and seldom needed
+
+    handle = _core.create_options([*to_settings(options), ("portable", (True,))])
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "program.rabbet")
+        _core.save(model, os.fsencode(path), handle)
+        with open(path, "rb") as file:
+            return file.read()
+
+
+def portable_engine(source: Source, options: Options) -> bytes:
+    return engine_bytes(open_model(source, _core.create_options(to_settings(options))), options)
 
 
 def running_options(options: Options) -> Options:
-    """Those that an engine file does not hold."""
+    """Those that still count once the model is an engine file."""
     return Options(
         threads=options.get("threads"),
         precision=options.get("precision"),
@@ -149,6 +156,4 @@ def convert(
 
 def build(model: Source, path: Path, *, portable: bool = False, **options: Unpack[Options]) -> None:
     """Writes an engine file, as `rabbet build` does."""
-    if not os.fspath(path).endswith(".rabbet"):
-        raise InvalidError(f"an engine file's name must end in .rabbet, unlike {os.fspath(path)}")
-    save(model, path, [*to_settings(options), ("portable", (portable,))])
+    save(model, path, [*to_settings(options), ("extension", (".rabbet",)), ("portable", (portable,))])
