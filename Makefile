@@ -10,6 +10,7 @@ CONFIGURE := cmake -G Ninja --log-level=WARNING
 C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: all run bench install test test-build sanitized-build test-c test-python test-neon
+.PHONY: wheel test-package test-ray
 .PHONY: lint docs format clean build-packages test-packages
 
 all: build/build.ninja
@@ -29,7 +30,8 @@ build-sanitize/build.ninja: | test-packages
 
 .venv/installed: tests/requirements.txt
 .venv-bench/installed: bench/requirements.txt
-.venv/installed .venv-bench/installed:
+.venv-ray/installed: tests/cluster/requirements.txt
+.venv/installed .venv-bench/installed .venv-ray/installed:
 	@scripts/install-packages python3-venv
 	@echo "Installing the Python packages of $< into $(@D)"
 	@python3 -m venv $(@D)
@@ -51,6 +53,13 @@ bench: all .venv-bench/installed
 install: all
 	@cmake --install build --prefix "$(PREFIX)"
 
+# `RABBET_CUDA=1 make wheel` adds the CUDA back end.
+wheel: | build-packages
+	@scripts/install-packages python3-dev python3-pip python3-venv
+	@rm -f dist/rabbet-*.whl
+	@python3 -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+	@ls dist/rabbet-*.whl
+
 test: test-c test-python
 
 test-build: | test-packages
@@ -68,6 +77,15 @@ test-c: test-build sanitized-build
 # One test compares the two builds.
 test-python: test-build sanitized-build .venv/installed
 	@.venv/bin/pytest --quiet --numprocesses auto
+
+test-package: wheel
+	@scripts/install-packages git
+	@tests/package/check
+
+# Ray reaches for outside addresses, so it gets a network of its own with only loopback.
+test-ray: test-build .venv-ray/installed
+	@scripts/install-packages iproute2
+	@unshare --map-root-user --net sh -c 'ip link set lo up && .venv-ray/bin/pytest --quiet tests/cluster'
 
 test-neon:
 	@scripts/test-neon
@@ -92,4 +110,4 @@ format: .venv/installed
 	@.venv/bin/ruff format --quiet
 
 clean:
-	rm -rf build build-*
+	rm -rf build build-* dist

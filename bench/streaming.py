@@ -91,7 +91,9 @@ def main() -> None:
     carried = [value for value in program.inputs if value.name in carry.values()]
     fed = [value for value in program.inputs if value not in carried]
     start = {value.name: np.zeros_like(invent(value, arguments, generator)) for value in carried}
-    chunks = [{value.name: invent(value, arguments, generator) for value in fed} for _ in range(arguments.chunks)]
+    chunks = [
+        {value.name: invent(value, arguments, generator) for value in fed} for _ in range(arguments.chunks)
+    ]
 
     ours: list[float] = []
     theirs: list[float] = []

@@ -87,7 +87,9 @@ def test_no_row_is_lost_when_one_of_two_workers_is_killed(tmp_path, monkeypatch)
 
 def test_a_fixed_batch_size_and_a_column_of_lists_under_another_name():
     dataset = ray.data.from_items([{"id": i, "features": [float(i)] * 3} for i in range(11)])
-    scored = rabbet.ray.score(dataset, scaling_model(4), columns={"x": "features"}, fixed={"gain": 2}, workers=1)
+    scored = rabbet.ray.score(
+        dataset, scaling_model(4), columns={"x": "features"}, fixed={"gain": 2}, workers=1
+    )
     assert_scored(scored.take_all(), 11)
 
 

@@ -41,13 +41,19 @@ X = floats(2, 3)
 
 
 def identity(array):
-    return rabbet.compile(make_model([helper.make_node("Identity", ["x"], ["y"])], {"x": array}, ["y"], opset=25))
+    return rabbet.compile(
+        make_model([helper.make_node("Identity", ["x"], ["y"])], {"x": array}, ["y"], opset=25)
+    )
 
 
 def dense_layer():
     weights = floats(256, 256)
     x = floats(64, 256)
-    return make_model([helper.make_node("MatMul", ["x", "w"], ["y"])], {"x": x}, ["y"], {"w": weights}), x, x @ weights
+    return (
+        make_model([helper.make_node("MatMul", ["x", "w"], ["y"])], {"x": x}, ["y"], {"w": weights}),
+        x,
+        x @ weights,
+    )
 
 
 class Exporter:
@@ -71,7 +77,9 @@ def test_options_cut_and_fix_the_model():
     assert rabbet.compile(DOUBLE).inputs == (rabbet.Value("x", np.dtype("float32"), ("N", 3)),)
     assert rabbet.compile(DOUBLE, dims={"N": 5}).outputs[0].shape == (5, 3)
     assert rabbet.compile(DOUBLE, shapes={"x": [4, None]}).inputs[0].shape == (4, 3)
-    program = rabbet.compile(DOUBLE, inputs="y", outputs=["z"], threads=3, backend="cpu,portable", only_ops="Neg")
+    program = rabbet.compile(
+        DOUBLE, inputs="y", outputs=["z"], threads=3, backend="cpu,portable", only_ops="Neg"
+    )
     assert program.threads == 3
     assert_array_equal(program.run({"y": X})["z"], -X)
 
@@ -86,8 +94,16 @@ def test_options_cut_and_fix_the_model():
         (lambda: rabbet.compile(DOUBLE, threads=-1), ValueError, "threads cannot be negative"),
         (lambda: rabbet.compile(DOUBLE, precision="int8"), ValueError, "'int8'"),
         (lambda: rabbet.compile(DOUBLE, exclude_nodes="nobody"), ValueError, "nobody"),
-        (lambda: rabbet.compile(parse("g (string x) => (string y) { y = StringConcat(x, x) }")), NotImplementedError, "."),
-        (lambda: rabbet.compile(DOUBLE, memory_limit=2**20).run({"x": floats(2**17, 3)}), MemoryError, "limit"),
+        (
+            lambda: rabbet.compile(parse("g (string x) => (string y) { y = StringConcat(x, x) }")),
+            NotImplementedError,
+            ".",
+        ),
+        (
+            lambda: rabbet.compile(DOUBLE, memory_limit=2**20).run({"x": floats(2**17, 3)}),
+            MemoryError,
+            "limit",
+        ),
     ],
 )
 def test_errors(call, kind, message):
@@ -131,7 +147,16 @@ def test_inputs_are_converted():
     program = rabbet.compile(DOUBLE)
     unaligned = np.frombuffer(b"\0" + X.tobytes(), np.float32, offset=1).reshape(2, 3)
     strided = np.repeat(X, 2, axis=1)[:, ::2]
-    for value in (X.astype(float), X.astype(">f4"), X.astype(">f8"), np.asfortranarray(X), X.tolist(), unaligned, strided, Exporter(strided)):
+    for value in (
+        X.astype(float),
+        X.astype(">f4"),
+        X.astype(">f8"),
+        np.asfortranarray(X),
+        X.tolist(),
+        unaligned,
+        strided,
+        Exporter(strided),
+    ):
         assert_array_equal(program.run({"x": value})["y"], 2 * X)
     assert program.run({"x": X[:0]})["y"].shape == (0, 3)
     small = identity(np.zeros(1, np.int8))
@@ -208,7 +233,9 @@ def test_a_session_carries_outputs_and_outlives_its_program():
 
 
 def test_an_input_that_is_carried_unchanged_does_not_follow_the_callers_array():
-    delay = parse("g (float[2] x, float[2] last) => (float[2] y, float[2] next) { y = Neg(last) next = Identity(x) }")
+    delay = parse(
+        "g (float[2] x, float[2] last) => (float[2] y, float[2] next) { y = Neg(last) next = Identity(x) }"
+    )
     session, x = rabbet.compile(delay).session(carry={"next": "last"}), np.ones(2, np.float32)
     session.run({"x": x})
     x += 1
@@ -230,7 +257,10 @@ def interrupts(handler):
         while not stop.wait(0.02):
             os.kill(os.getpid(), signal.SIGINT)
 
-    former, sender = signal.signal(signal.SIGINT, lambda *_: stop.is_set() or handler(stop)), threading.Thread(target=send)
+    former, sender = (
+        signal.signal(signal.SIGINT, lambda *_: stop.is_set() or handler(stop)),
+        threading.Thread(target=send),
+    )
     sender.start()
     try:
         yield

@@ -27,7 +27,10 @@ def observe(runtime, source):
     about = session.get_modelmeta()
     return (
         [(value.name, value.type, value.shape) for value in session.get_inputs() + session.get_outputs()],
-        [[(y.dtype, y.tolist()) for y in session.run(names, {"x": X})] for names in (None, [], ["z"], ["z", "y"])],
+        [
+            [(y.dtype, y.tolist()) for y in session.run(names, {"x": X})]
+            for names in (None, [], ["z"], ["z", "y"])
+        ],
         (about.producer_name, about.domain, about.description, about.version, about.custom_metadata_map),
         session.get_providers(),
     )
