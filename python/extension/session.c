@@ -127,7 +127,8 @@ static bool bind_output(Session *self, PyObject *key, PyObject *value) {
     }
     const char *name = rabbet_graph_output_name(self->graph, (int)index);
     Loan *loan = &self->outputs[index];
-    return loan_output(value, name, loan) && check(rabbet_session_set_output(self->session, name, loan->tensor));
+    return loan_output(value, name, loan) &&
+           check(rabbet_session_set_output(self->session, name, loan->tensor));
 }
 
 static bool bind_all(Session *self, PyObject *values, bool (*bind)(Session *, PyObject *, PyObject *)) {
@@ -135,8 +136,11 @@ static bool bind_all(Session *self, PyObject *values, bool (*bind)(Session *, Py
     PyObject *value = NULL;
     bool is_bound = true;
     for (Py_ssize_t position = 0; is_bound && PyDict_Next(values, &position, &key, &value);) {
-        Py_INCREF(value); // converting it runs Python code, which might change the dict
-        is_bound = bind(self, key, value);
+        // A subclass of str may compare as it likes, and converting the value may change the dict.
+        PyObject *name = PyUnicode_FromObject(key);
+        Py_INCREF(value);
+        is_bound = name && bind(self, name, value);
+        Py_XDECREF(name);
         Py_DECREF(value);
     }
     return is_bound;
@@ -244,4 +248,5 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec session_spec = {"rabbet._core.Session", sizeof(Session), .flags = Py_TPFLAGS_DEFAULT, .slots = slots};
+PyType_Spec session_spec = {"rabbet._core.Session", sizeof(Session), .flags = Py_TPFLAGS_DEFAULT,
+                            .slots = slots};

@@ -4,7 +4,8 @@
 bool dims_from_python(PyObject *shape, int64_t dims[RABBET_MAX_RANK], int *out_rank) {
     Py_ssize_t rank = PyTuple_Size(shape);
     if (rank > RABBET_MAX_RANK)
-        return raise_status(RABBET_UNSUPPORTED, "a rank of %zd is over the limit of %d", rank, RABBET_MAX_RANK);
+        return raise_status(RABBET_UNSUPPORTED, "a rank of %zd is over the limit of %d", rank,
+                            RABBET_MAX_RANK);
     for (Py_ssize_t axis = 0; axis < rank && !PyErr_Occurred(); axis++)
         dims[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
     *out_rank = (int)rank;
@@ -23,7 +24,8 @@ static PyObject *dims_to_python(const rabbet_tensor *tensor) {
 
 // Borrowed. None if NumPy lacks the type.
 static PyObject *plain_dtype(rabbet_dtype dtype) {
-    return dtype < PyTuple_Size(imports.plain_dtypes) ? PyTuple_GetItem(imports.plain_dtypes, dtype) : Py_None;
+    return dtype < PyTuple_Size(imports.plain_dtypes) ? PyTuple_GetItem(imports.plain_dtypes, dtype)
+                                                      : Py_None;
 }
 
 void loan_end(Loan *loan) {
@@ -112,7 +114,8 @@ bool loan_input(PyObject *value, const rabbet_value *input, Loan *out_loan) {
         return true;
     PyObject *name = name_to_python(rabbet_value_name(input));
     int rank = rabbet_value_rank(input);
-    return loan_encoded(PyObject_CallFunction(imports.encode_input, "ONii", value, name, dtype, rank), out_loan);
+    return loan_encoded(PyObject_CallFunction(imports.encode_input, "ONii", value, name, dtype, rank),
+                        out_loan);
 }
 
 bool loan_output(PyObject *value, const char *name, Loan *out_loan) {

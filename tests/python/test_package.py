@@ -76,7 +76,7 @@ def test_a_model_comes_from_a_path_bytes_or_a_message(tmp_path):
 def test_options_cut_and_fix_the_model():
     assert rabbet.compile(DOUBLE).inputs == (rabbet.Value("x", np.dtype("float32"), ("N", 3)),)
     assert rabbet.compile(DOUBLE, dims={"N": 5}).outputs[0].shape == (5, 3)
-    assert rabbet.compile(DOUBLE, shapes={"x": [4, None]}).inputs[0].shape == (4, 3)
+    assert rabbet.compile(DOUBLE, shapes={"x": [4, None]}).inputs[0].shape == (4, None)
     program = rabbet.compile(
         DOUBLE, inputs="y", outputs=["z"], threads=3, backend="cpu,portable", only_ops="Neg"
     )

@@ -10,7 +10,7 @@ from oracle import floats
 import rabbet
 
 MODEL = parser.parse_model("""
-    <ir_version: 10, opset_import: ["": 21], producer_name: "tests", domain: "org.example", model_version: 300,
+    <ir_version: 10, opset_import: ["": 21], producer_name: "me", domain: "org.example", model_version: 300,
      doc_string: "Doubles.", metadata_props: ["names": "{0: 'café'}", "empty": ""]>
     g (float[N, 3] x) => (float[N, 3] y, double[N, 3] z) { y = Add(x, x) z = Cast<to = 11>(y) }""")
 X = floats(2, 3)

@@ -1,3 +1,8 @@
+# What comes first when pip builds the package.
+
+# A newer compiler's warnings must not stop an installation.
+add_compile_options(-w)
+
 # pip cannot install what the build needs from the system, so this names all that is missing at once.
 function(note_missing header package)
   find_path(folder ${header} PATH_SUFFIXES dlpack stb NO_CACHE)
