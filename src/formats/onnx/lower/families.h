@@ -7,7 +7,6 @@
     FAMILY(arithmetic_lowerings)          \
     FAMILY(constant_lowerings)            \
     FAMILY(control_flow_lowerings)        \
-    FAMILY(einsum_lowerings)              \
     FAMILY(experimental_lowerings)        \
     FAMILY(image_lowerings)               \
     FAMILY(indexing_lowerings)            \

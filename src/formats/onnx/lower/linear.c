@@ -1,6 +1,6 @@
 // Matrix products, convolution and pooling. Later opsets only added attributes, whose defaults are the
 // earlier behaviour.
-#include "formats/lowering/shaping.h"
+#include "formats/formulas/products.h"
 #include "formats/onnx/lower/families.h"
 
 static Error *lower_gemm_broadcast(Lowering *lowering) {
@@ -38,6 +38,7 @@ static const LoweringRule rules[] = {
     {"Gemm", 1, 6, lower_gemm_broadcast},
     {"Gemm", 7, NEWEST, lower_as_is},
     {"MatMul", 1, NEWEST, lower_as_is},
+    {"Einsum", 1, NEWEST, lower_einsum},
     {"Attention", 1, NEWEST, lower_as_is},
     {"Conv", 1, NEWEST, lower_as_is},
     {"ConvTranspose", 1, NEWEST, lower_as_is},

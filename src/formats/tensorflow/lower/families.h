@@ -3,8 +3,12 @@
 
 #include "formats/tensorflow/lower/rule.h"
 
-#define TENSORFLOW_FAMILIES(FAMILY)    \
-    FAMILY(tensorflow_basic_lowerings) \
+#define TENSORFLOW_FAMILIES(FAMILY)            \
+    FAMILY(tensorflow_basic_lowerings)         \
+    FAMILY(tensorflow_convolution_lowerings)   \
+    FAMILY(tensorflow_normalization_lowerings) \
+    FAMILY(tensorflow_pooling_lowerings)       \
+    FAMILY(tensorflow_product_lowerings)       \
     /* The list is in alphabetical order. */
 
 #define DECLARE_TENSORFLOW_FAMILY(name) extern const TensorflowFamily name;

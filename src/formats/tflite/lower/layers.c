@@ -82,21 +82,3 @@ Value *tflite_bias(Lowering *lowering, int input_slot) {
     return build(builder, "Mul", build_cast(builder, bias, RABBET_FLOAT32),
                  build_floats(builder, products.scales));
 }
-
-static Value *swap_last_axes(Builder *builder, Value *value) {
-    int rank = value_rank(value);
-    if (rank == RANK_UNKNOWN)
-        return builder_fail(builder, error_unsupported("a transposed operand's rank must be known"));
-    if (rank < 2)
-        return builder_fail(builder, error_invalid("an operand must have 2 axes or more, but has %d", rank));
-    int64_t order[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        order[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
-    return build_permuted_weights(builder, value, (Ints){order, rank});
-}
-
-Value *build_batch_product(Builder *builder, Value *x, bool swaps_x, Value *y, bool swaps_y) {
-    x = swaps_x ? swap_last_axes(builder, x) : x;
-    y = swaps_y ? swap_last_axes(builder, y) : y;
-    return build(builder, "MatMul", x, y);
-}

@@ -4,6 +4,7 @@
 // here the input keeps its precision.
 #pragma once
 
+#include "formats/formulas/products.h"
 #include "formats/formulas/windows.h"
 #include "formats/tflite/lower/rule.h"
 
@@ -15,6 +16,3 @@ Value *tflite_weights(Lowering *lowering, int input_slot);
 Value *tflite_bias(Lowering *lowering, int input_slot);
 // Weights that are stored as uint8, and whose bits are those of int8 around 0.
 Value *tflite_signed_weights(Lowering *lowering, Value *stored, const Quantization *quantization);
-
-// The product of the last two axes, of which either operand's may be swapped.
-Value *build_batch_product(Builder *builder, Value *x, bool swaps_x, Value *y, bool swaps_y);

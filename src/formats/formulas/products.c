@@ -1,6 +1,26 @@
-// Einsum, as transposes, sums and matrix products, which back ends run fast. Operands are joined in order.
-#include "formats/lowering/shaping.h"
-#include "formats/onnx/lower/families.h"
+#include "formats/formulas/products.h"
+
+#include "formats/formulas/windows.h"
+
+static Value *swap_last_axes(Builder *builder, Value *value) {
+    int rank = value_rank(value);
+    if (rank == RANK_UNKNOWN)
+        return builder_fail(builder, error_unsupported("a transposed operand's rank must be known"));
+    if (rank < 2)
+        return builder_fail(builder, error_invalid("an operand must have 2 axes or more, but has %d", rank));
+    int64_t order[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        order[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+    return build_permuted_weights(builder, value, (Ints){order, rank});
+}
+
+Value *build_batch_product(Builder *builder, Value *x, bool swaps_x, Value *y, bool swaps_y) {
+    x = swaps_x ? swap_last_axes(builder, x) : x;
+    y = swaps_y ? swap_last_axes(builder, y) : y;
+    return build(builder, "MatMul", x, y);
+}
+
+// ---- Einsum's labels ----
 
 // An axis is labelled by its letter's place in ASCII order, or past those, by its place in the ellipsis.
 enum { LETTER_COUNT = 52, LABEL_COUNT = LETTER_COUNT + MAX_RANK };
@@ -265,7 +285,7 @@ static Term multiply(Builder *builder, Term left, Term right, LabelSet needed) {
     return (Term){product, chain(chain(batch, rows), columns)};
 }
 
-static Error *lower_einsum(Lowering *lowering) {
+Error *lower_einsum(Lowering *lowering) {
     Builder *builder = lowering->builder;
     const char *equation = lowering_take_string(lowering, "equation", NULL);
     REQUIRE(equation, "the attribute equation is missing");
@@ -295,7 +315,3 @@ static Error *lower_einsum(Lowering *lowering) {
     Value *value = build_cast(builder, arranged(builder, &product, result), dtype);
     return lower_to(lowering, build(builder, "Identity", value));
 }
-
-static const LoweringRule rules[] = {{"Einsum", 1, NEWEST, lower_einsum}};
-
-const LoweringFamily einsum_lowerings = {"", rules, COUNT_OF(rules)};
