@@ -3,17 +3,18 @@
 import json
 import math
 import tempfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from bench.cases import Case
 from bench.process import Command, module, output_of
 
 RABBET = "rabbet"
+ENGINE_FILE = "engine_file"
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "litert": "LiteRT"}
 # The peers that race on each format. The first also gives the reference answers.
 RIVALS = {".onnx": ["onnxruntime", "openvino"], ".tflite": ["litert"]}
-TITLES = {RABBET: "Rabbet"} | PEERS
+TITLES = {RABBET: "Rabbet", ENGINE_FILE: "Rabbet from an engine file"} | PEERS
 
 FEWEST_RUNS = 3
 
@@ -24,6 +25,10 @@ class Sample:
     load_ms: float
     first_run_ms: float
     peak_rss_mb: float
+
+    def ready_ms(self) -> float:
+        """The time to load, and what the first run takes beyond a later one."""
+        return self.load_ms + max(self.first_run_ms - self.median_ms, 0)
 
 
 def sample_of(command: Command) -> Sample:
@@ -44,6 +49,13 @@ def time_rabbet(rabbet: Path, case: Case, threads: int, seconds: float) -> Sampl
     trial = sample_of([*command, "1"])
     runs = math.ceil(1000 * seconds / max(trial.median_ms, 0.01))
     return sample_of([*command, str(max(runs, FEWEST_RUNS))])
+
+
+def time_engine_file(rabbet: Path, case: Case, threads: int, seconds: float, rounds: int) -> list[Sample]:
+    with tempfile.TemporaryDirectory() as scratch:
+        built = replace(case, model=Path(scratch, "model.rabbet"))
+        output_of([rabbet, "build", case.model, "-o", built.model])
+        return [time_rabbet(rabbet, built, threads, seconds) for _ in range(rounds)]
 
 
 def rabbet_error(rabbet: Path, case: Case, setups: list[tuple[str, int]]) -> float:

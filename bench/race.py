@@ -5,7 +5,17 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 from bench.cases import Case
-from bench.engines import PEERS, RABBET, RIVALS, Sample, rabbet_error, time_peer, time_rabbet
+from bench.engines import (
+    ENGINE_FILE,
+    PEERS,
+    RABBET,
+    RIVALS,
+    Sample,
+    rabbet_error,
+    time_engine_file,
+    time_peer,
+    time_rabbet,
+)
 from bench.process import Failure
 
 LARGEST_ERROR = 1e-4
@@ -51,7 +61,7 @@ class Result:
         return self.error is not None and self.error > LARGEST_ERROR
 
     def passed(self) -> bool:
-        return RABBET not in self.failures and not self.is_wrong()
+        return not self.failures.keys() & {RABBET, ENGINE_FILE} and not self.is_wrong()
 
 
 def check(result: Result, rabbet: Path, settings: Settings) -> None:
@@ -75,6 +85,15 @@ def take_turn(result: Result, engine: str, threads: int, settings: Settings) -> 
         result.failures[engine] = str(failure)
 
 
+def start_from_engine_file(result: Result, rabbet: Path, settings: Settings) -> None:
+    threads = max(settings.threads)
+    try:
+        samples = time_engine_file(rabbet, result.case, threads, settings.seconds, settings.rounds)
+        result.heats[threads].samples[ENGINE_FILE] = samples
+    except Failure as failure:
+        result.failures[ENGINE_FILE] = str(failure)
+
+
 def race(case: Case, settings: Settings) -> Result:
     result = Result(case, {threads: Heat() for threads in settings.threads})
     if missing := [path for path in (case.model, case.inputs) if not path.exists()]:
@@ -90,4 +109,6 @@ def race(case: Case, settings: Settings) -> Result:
             for engine in engines[leader:] + engines[:leader]:
                 if engine not in result.failures:
                     take_turn(result, engine, threads, settings)
+    if settings.rabbet and RABBET not in result.failures:
+        start_from_engine_file(result, settings.rabbet, settings)
     return result

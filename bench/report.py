@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from bench.catalog import SUITE, SUITES, TFLITE_SUITE, Entry
-from bench.engines import RABBET, RIVALS, TITLES, Sample
+from bench.engines import ENGINE_FILE, RABBET, RIVALS, TITLES, Sample
 from bench.race import LARGEST_ERROR, Heat, Result, Settings
 
 ABSENT = "-"
@@ -94,6 +94,17 @@ def cost_tables(results: list[Result], threads: int, engines: list[str]) -> list
     ]
 
 
+def readiness_table(results: list[Result], threads: int, peer: str) -> str:
+    def row(result: Result) -> list[str]:
+        heat = result.heats[threads]
+        ours, theirs = heat.typical(ENGINE_FILE), heat.typical(peer)
+        ratio = f"{theirs.ready_ms() / ours.ready_ms():.1f}" if ours and theirs else ABSENT
+        return [result.case.title, *cells(heat, [ENGINE_FILE, peer], Sample.ready_ms), ratio]
+
+    heading = f"Milliseconds to be ready (loading, and the first run's extra time), {thread_count(threads)}"
+    return table(heading, [["model", TITLES[ENGINE_FILE], TITLES[peer], "times sooner"], *map(row, results)])
+
+
 def error_table(results: list[Result], oracle: str) -> str:
     rows = [
         [result.case.title, result.case.weights(), ABSENT if result.error is None else f"{result.error:.1e}"]
@@ -113,7 +124,8 @@ def format_tables(results: list[Result], settings: Settings) -> list[str]:
     sections = [speed_table(results, threads, engines) for threads in settings.threads]
     sections += cost_tables(results, max(settings.threads), engines)
     if RABBET in engines:
-        sections.append(error_table(results, RIVALS[results[0].case.model.suffix][0]))
+        oracle = RIVALS[results[0].case.model.suffix][0]
+        sections += [readiness_table(results, max(settings.threads), oracle), error_table(results, oracle)]
     return sections
 
 

@@ -68,11 +68,15 @@ SIGNATURES = {
     "options_add_backend": (RabbetError, Handle, c.c_char_p),
     "options_set_precision": (None, Handle, c.c_int),
     "options_set_workspace_limit": (None, Handle, c.c_size_t),
+    "options_set_memory_limit": (None, Handle, c.c_size_t),
+    "options_set_copy_files": (None, Handle, c.c_bool),
+    "options_add_kernel": (RabbetError, Handle, c.c_char_p, c.c_char_p, Handle, Handle, Handle),
     "options_assign": (RabbetError, Handle, c.c_int, c.c_char_p, c.c_char_p),
     "options_set_threads": (None, Handle, c.c_int),
     "options_set_warning_handler": (None, Handle, WarningHandler, Handle),
     "model_open": (RabbetError, c.c_char_p, Handle, Out),
     "model_open_bytes": (RabbetError, c.c_char_p, c.c_size_t, Handle, Out),
+    "model_save": (RabbetError, Handle, c.c_char_p, Handle),
     "model_free": (None, Handle),
     "graph_output_count": (c.c_int, Handle),
     "graph_output_name": (c.c_char_p, Handle, c.c_int),
@@ -80,6 +84,7 @@ SIGNATURES = {
     "node_next": (Handle, Handle),
     "node_name": (c.c_char_p, Handle),
     "node_op": (c.c_char_p, Handle),
+    "node_floats": (c.POINTER(c.c_float), Handle, c.c_char_p, Handle),
     "program_compile": (RabbetError, Handle, Handle, Out),
     "program_free": (None, Handle),
     "program_graph": (Handle, Handle),
@@ -165,7 +170,10 @@ def read_tensor(tensor):
 
 
 class Program:
-    """A compiled model with one session. The keywords are the options of the same names."""
+    """A compiled model with one session. The keywords are the options of the same names.
+
+    `configure` is given the options, to set any others.
+    """
 
     def __init__(
         self,
@@ -179,6 +187,7 @@ class Program:
         precision="fp32",
         workspace_limit=0,
         signature=None,
+        configure=None,
     ):
         self.program = self.session = None
         self.warnings = warnings = []
@@ -202,6 +211,8 @@ class Program:
                 api.options_set_shape(options, name.encode(), *dims_of(shape))
             for name, size in (dims or {}).items():
                 api.options_set_dim(options, name.encode(), size)
+            if configure:
+                configure(options)
             self.compile(model, options)
         finally:
             api.options_free(options)

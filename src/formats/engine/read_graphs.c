@@ -18,6 +18,7 @@ typedef struct Scope {
     Graph *graph;
     int depth;
     ValueVector values;
+    Map names;
 } Scope;
 
 static Error *check_number(const char *noun, int64_t number, int count) {
@@ -75,6 +76,13 @@ static Error *add_value(const Reader *reader, Scope *scope, const EngineTensor *
     set_alias(value, message->alias);
     VECTOR_PUSH(reader->scratch, &scope->values, value);
     return engine_read_type(scope->graph, message, &value->tensor);
+}
+
+// Cuts and parts go by names, and the passes leave values that have none, or that of another.
+static void name_uniquely(const Reader *reader, Scope *scope, Value *value) {
+    if (!*value->name || map_get(&scope->names, value->name))
+        value->name = arena_format(scope->graph->arena, "%s#%d", value->producer->name, scope->values.count);
+    map_put(reader->scratch, &scope->names, value->name, value);
 }
 
 static Error *add_constant(const Reader *reader, Scope *scope, const EngineTensor *message) {
@@ -136,6 +144,7 @@ static Error *fill_node(const Reader *reader, Scope *scope, const EngineNode *me
         Value *output = NULL;
         TRY(add_value(reader, scope, message->outputs.items[port], &output));
         node_set_output(node, port, output);
+        name_uniquely(reader, scope, output);
     }
     for (int i = 0; i < message->regions.count; i++)
         TRY(read_region(reader, scope, message->regions.items[i], node));
@@ -163,6 +172,7 @@ static Error *read_inputs(const Reader *reader, Scope *scope, const EngineGraph 
         Value *input = NULL;
         TRY(add_value(reader, scope, message->inputs.items[i], &input));
         VECTOR_PUSH(scope->graph->arena, &scope->graph->inputs, input);
+        map_put(reader->scratch, &scope->names, input->name, input);
     }
     return NULL;
 }
