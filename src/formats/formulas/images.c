@@ -25,8 +25,7 @@ Value *build_bilinear_resize(Builder *builder, Value *x, Value *sizes, PixelGrid
     return build_resize(builder, x, sizes, grid, "linear");
 }
 
-// The input pixel of each output pixel along an axis, by the float32 arithmetic of TensorFlow and LiteRT.
-static Value *build_nearest_sources(Builder *builder, Value *x, Value *sizes, PixelGrid grid, int axis) {
+Value *build_source_places(Builder *builder, Value *x, Value *sizes, PixelGrid grid, int axis) {
     Value *zero = build_scalar(builder, RABBET_FLOAT32, 0);
     Value *one = build_scalar(builder, RABBET_FLOAT32, 1);
     Value *from = build_cast(builder, build_dim(builder, x, axis), RABBET_FLOAT32);
@@ -41,7 +40,14 @@ static Value *build_nearest_sources(Builder *builder, Value *x, Value *sizes, Pi
     Value *places = build(builder, "Range", zero, to, one);
     if (grid.has_half_pixel_centers)
         places = build_with_number(builder, "Add", places, 0.5);
-    places = build(builder, "Mul", places, step);
+    return build(builder, "Mul", places, step);
+}
+
+// The input pixel of each output pixel along an axis.
+static Value *build_nearest_sources(Builder *builder, Value *x, Value *sizes, PixelGrid grid, int axis) {
+    Value *places = build_source_places(builder, x, sizes, grid, axis);
+    Value *last = build_with_number(builder, "Sub", build_dim(builder, x, axis), 1);
+    last = build_cast(builder, last, RABBET_FLOAT32);
     if (grid.aligns_corners)
         places = build_with_number(builder, "Add", places, 0.5);
     return build_cast(builder, build(builder, "Min", places, last), RABBET_INT32);

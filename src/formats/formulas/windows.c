@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "formats/formulas/extents.h"
+
 Value *build_permuted_weights(Builder *builder, Value *weights, Ints order) {
     const Node *node = weights->producer;
     if (!node_is(node, "DequantizeLinear") || value_rank(weights) != order.count)
@@ -81,6 +83,26 @@ void build_pool(Builder *builder, const char *op_name, const Sliding *sliding, c
         describe(sliding, ints_attribute("kernel_shape", (Ints){kernel, sliding->rank}));
     build_node(builder, op_name, (AttributeList){window.items, window.count}, VALUES(x), output_count,
                out_outputs);
+}
+
+Value *build_windows_along(Builder *builder, const Sliding *sliding, int i, int64_t taps, Value *x,
+                           Value *fill) {
+    int64_t stride = sliding->strides[i];
+    int64_t span = (taps - 1) * sliding->dilations[i] + 1;
+    Value *size = build_dim(builder, x, 1 + i);
+    Value *room = build(builder, "Add", size, build_size(builder, stride - (sliding->is_same ? 1 : span)));
+    Value *count =
+        build(builder, "Div", build_with_number(builder, "Max", room, 0), build_int(builder, stride));
+    if (sliding->is_same) {
+        Value *before = build_same_padding(builder, size, span, stride);
+        Value *pads = build_joined(builder, 0, VALUES(before, build_with_number(builder, "Add", before, 1)));
+        x = build(builder, "Pad", x, pads, fill, build_size(builder, 1 + i));
+    }
+    Value *starts = build(builder, "Mul", build_counting(builder, count), build_int(builder, stride));
+    Value *offsets = build(builder, "Mul", build_counting(builder, build_size(builder, taps)),
+                           build_int(builder, sliding->dilations[i]));
+    return build_taken(builder, x, 1 + i,
+                       build(builder, "Add", build_unsqueezed(builder, starts, 1), offsets));
 }
 
 // ---- Transposed convolution ----

@@ -31,3 +31,7 @@ Value *build_transposed_convolution(Builder *builder, const Sliding *sliding, in
 // MaxPool or AveragePool, in which padding counts for nothing. MaxPool's indices are a second output.
 void build_pool(Builder *builder, const char *op_name, const Sliding *sliding, const int64_t *kernel,
                 Value *x, int output_count, Value **out_outputs);
+// Replaces spatial axis i, where channels are last, with two axes: the windows, and the taps of each. SAME
+// padding is `fill`, and there is no other.
+Value *build_windows_along(Builder *builder, const Sliding *sliding, int i, int64_t taps, Value *x,
+                           Value *fill);

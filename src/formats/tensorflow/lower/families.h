@@ -6,9 +6,13 @@
 #define TENSORFLOW_FAMILIES(FAMILY)            \
     FAMILY(tensorflow_basic_lowerings)         \
     FAMILY(tensorflow_convolution_lowerings)   \
+    FAMILY(tensorflow_image_lowerings)         \
     FAMILY(tensorflow_normalization_lowerings) \
     FAMILY(tensorflow_pooling_lowerings)       \
     FAMILY(tensorflow_product_lowerings)       \
+    FAMILY(tensorflow_quantization_lowerings)  \
+    FAMILY(tensorflow_recurrent_lowerings)     \
+    FAMILY(tensorflow_signal_lowerings)        \
     /* The list is in alphabetical order. */
 
 #define DECLARE_TENSORFLOW_FAMILY(name) extern const TensorflowFamily name;

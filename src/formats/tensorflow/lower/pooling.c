@@ -112,27 +112,6 @@ static Error *lower_pool_with_indices(Lowering *lowering) {
 
 // ---- Patches ----
 
-// Replaces the height (0) or the width (1) with two axes: the windows, and the taps of each.
-static Value *build_windows_along(Builder *builder, const Sliding *sliding, int i, int64_t taps, Value *x,
-                                  Value *fill) {
-    int64_t stride = sliding->strides[i];
-    int64_t span = (taps - 1) * sliding->dilations[i] + 1;
-    Value *size = build_dim(builder, x, 1 + i);
-    Value *room = build(builder, "Add", size, build_size(builder, stride - (sliding->is_same ? 1 : span)));
-    Value *count =
-        build(builder, "Div", build_with_number(builder, "Max", room, 0), build_int(builder, stride));
-    if (sliding->is_same) {
-        Value *before = build_same_padding(builder, size, span, stride);
-        Value *pads = build_joined(builder, 0, VALUES(before, build_with_number(builder, "Add", before, 1)));
-        x = build(builder, "Pad", x, pads, fill, build_size(builder, 1 + i));
-    }
-    Value *starts = build(builder, "Mul", build_counting(builder, count), build_int(builder, stride));
-    Value *offsets = build(builder, "Mul", build_counting(builder, build_size(builder, taps)),
-                           build_int(builder, sliding->dilations[i]));
-    return build_taken(builder, x, 1 + i,
-                       build(builder, "Add", build_unsqueezed(builder, starts, 1), offsets));
-}
-
 // [batch, rows, columns, taps down, taps across, channels], with `fill` beyond the image.
 static Value *build_patches(Builder *builder, const SlidingWindow *window, Value *x, double fill) {
     Value *beyond = build_scalar(builder, x->tensor.dtype, fill);
