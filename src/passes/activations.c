@@ -55,6 +55,9 @@ static bool match_polynomial(const Value *value, const Value *x, int depth, Poly
     const Node *node = value->producer;
     Polynomial a;
     Polynomial b;
+    if (depth < MAX_DEPTH && node_is(node, "Neg"))
+        return match_polynomial(node->inputs[0], x, depth + 1, &a) &&
+               multiply(&a, &(Polynomial){{-1}}, out_polynomial);
     return depth < MAX_DEPTH && node_is_one_of(node, arithmetic) &&
            match_polynomial(node->inputs[0], x, depth + 1, &a) &&
            match_polynomial(node->inputs[1], x, depth + 1, &b) && combine(node, a, b, out_polynomial);

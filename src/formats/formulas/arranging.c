@@ -1,5 +1,40 @@
 #include "formats/formulas/arranging.h"
 
+Value *build_squeezed(Builder *builder, Value *x, Ints axes, int inner_rank) {
+    int64_t distinct[2 * MAX_RANK];
+    int count = 0;
+    unsigned seen = 0;
+    bool has_rank = value_rank(x) != RANK_UNKNOWN;
+    for (int i = 0; i < axes.count; i++) {
+        int from_front = known_axis(builder, axes.items[i], has_rank ? value_rank(x) - inner_rank : MAX_RANK);
+        int axis = has_rank || axes.items[i] >= 0 ? from_front : from_front - MAX_RANK;
+        unsigned bit = 1U << (axis + MAX_RANK);
+        if (!(seen & bit))
+            distinct[count++] = axis < 0 ? axis - inner_rank : axis;
+        seen |= bit;
+    }
+    return build(builder, "Squeeze", x, count > 0 ? build_ints(builder, (Ints){distinct, count}) : NULL);
+}
+
+// For a computed axis the parts become matrices, whose rows begin at that axis.
+Value *build_joined_along(Builder *builder, ValueList parts, Value *axis) {
+    if (dim_is_known(first_element(axis)) || parts.count == 0)
+        return build_value(builder, "Concat", ATTRIBUTES(int_attribute("axis", first_element(axis))), parts);
+    Value *first_shape = build(builder, "Shape", parts.items[0]);
+    Value *height = build(builder, "ReduceProd", build_stretch(builder, first_shape, 0, NULL, axis));
+    Value *total = build_size(builder, 0);
+    Value **matrices = ARENA_ARRAY(builder->graph->arena, Value *, parts.count);
+    for (int i = 0; i < parts.count; i++) {
+        Value *shape = build(builder, "Shape", parts.items[i]);
+        Value *width = build(builder, "ReduceProd", build_stretch(builder, shape, 0, axis, NULL));
+        matrices[i] = build_reshaped(builder, parts.items[i], VALUES(height, width));
+        total = build(builder, "Add", total, build(builder, "Gather", shape, axis));
+    }
+    Value *joined = build_joined(builder, 1, (ValueList){matrices, parts.count});
+    return build_reshaped(builder, joined,
+                          VALUES(build(builder, "ScatterElements", first_shape, axis, total)));
+}
+
 Value *build_pack(Builder *builder, ValueList parts, int64_t axis) {
     Value **slabs = ARENA_ARRAY(builder->graph->arena, Value *, parts.count);
     for (int i = 0; i < parts.count; i++)
@@ -77,6 +112,33 @@ Value *build_reversed_sequences(Builder *builder, Value *x, Value *lengths, int6
         ATTRIBUTES(int_attribute("batch_axis", batch > time), int_attribute("time_axis", time > batch)), x,
         build_index_list(builder, lengths));
     return build_axis_moved(builder, build_axis_moved(builder, x, 1, MAX(time, batch)), 0, MIN(time, batch));
+}
+
+static Value *roll_axis(Builder *builder, Value *x, int axis, Value *shift) {
+    Value *size = build_dim(builder, x, axis);
+    Value *period = build_with_number(builder, "Max", size, 1);
+    Value *cut = build(builder, "Mod", build(builder, "Neg", shift), period);
+    if (value_is_constant(cut)) {
+        Value *back = build_stretch(builder, x, axis, cut, NULL);
+        return build_joined(builder, axis, VALUES(back, build_stretch(builder, x, axis, NULL, cut)));
+    }
+    Value *places = build(builder, "Add", build_counting(builder, size), cut);
+    return build_taken(builder, x, axis, build(builder, "Mod", places, period));
+}
+
+Value *build_rolled(Builder *builder, Value *x, Value *shifts, Value *axes) {
+    int rank = known_rank(builder, x);
+    Value *totals = build_zeros(builder, RABBET_INT64, build_size(builder, rank));
+    totals = build_with(builder, "ScatterElements", ATTRIBUTES(string_attribute("reduction", "add")), totals,
+                        axes, shifts);
+    for (int axis = 0; axis < rank; axis++) {
+        bool may_move = !value_is_constant(axes);
+        for (int64_t i = 0; !may_move && i < tensor_count(&axes->tensor); i++)
+            may_move = known_axis(builder, tensor_int(&axes->tensor, i), rank) == axis;
+        if (may_move)
+            x = roll_axis(builder, x, axis, build_member(builder, totals, axis));
+    }
+    return x;
 }
 
 static Value *build_lengthened(Builder *builder, Value *shape, Value *length) {

@@ -166,10 +166,16 @@ Value *build_bit_cast(Builder *builder, Value *value, DType dtype) {
 // ---- Levels ----
 
 // A NaN is below no boundary, and so falls in the last bucket.
-Value *build_buckets(Builder *builder, Value *value, Value *boundaries) {
+Value *build_buckets(Builder *builder, Value *value, Floats boundaries) {
+    for (int i = 1; i < boundaries.count; i++) {
+        if (!(boundaries.items[i - 1] <= boundaries.items[i]))
+            return builder_fail(builder, error_invalid("the boundaries must ascend, but %g follows %g",
+                                                       boundaries.items[i], boundaries.items[i - 1]));
+    }
     DType dtype = value->tensor.dtype == RABBET_FLOAT64 ? RABBET_FLOAT64 : RABBET_FLOAT32;
     Value *column = build_unsqueezed(builder, build_cast(builder, value, dtype), -1);
-    Value *is_below = build(builder, "Less", column, build_cast(builder, boundaries, dtype));
+    Value *is_below =
+        build(builder, "Less", column, build_cast(builder, build_floats(builder, boundaries), dtype));
     Value *passed = build_cast(builder, build(builder, "Not", is_below), RABBET_INT32);
     return build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)), passed,
                       build_size(builder, -1));

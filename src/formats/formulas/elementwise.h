@@ -23,8 +23,8 @@ Value *build_limit(Builder *builder, DType dtype, bool is_highest);
 Value *build_saturating_cast(Builder *builder, Value *value, DType dtype);
 // The same bits as another type. A narrower one adds a last axis, and a wider one takes it away.
 Value *build_bit_cast(Builder *builder, Value *value, DType dtype);
-// How many of the float32 boundaries, which ascend, are at or below each element. It gives int32.
-Value *build_buckets(Builder *builder, Value *value, Value *boundaries);
+// How many of the boundaries, which must ascend, are at or below each element. It gives int32.
+Value *build_buckets(Builder *builder, Value *value, Floats boundaries);
 
 // Rounds to the levels that so many bits have from `low` to `high`, which are first moved so that zero is a
 // level. A narrow range has one level less.

@@ -38,6 +38,20 @@ Value *build_batched_gather(Builder *builder, Value *x, Value *indices, int64_t 
     return picked;
 }
 
+// The axis becomes the middle one of three.
+Value *build_gather_along(Builder *builder, Value *x, Value *indices, Value *axis) {
+    Value *shape = build(builder, "Shape", x);
+    Value *before = build_stretch(builder, shape, 0, NULL, axis);
+    Value *after =
+        build_stretch(builder, build_stretch(builder, shape, 0, axis, NULL), 0, build_size(builder, 1), NULL);
+    Value *outer = build(builder, "ReduceProd", before);
+    Value *inner = build(builder, "ReduceProd", after);
+    Value *lines = build_reshaped(builder, x, VALUES(outer, build(builder, "Gather", shape, axis), inner));
+    Value *picked =
+        build_taken(builder, lines, 1, build_index_list(builder, build_indices(builder, indices)));
+    return build_reshaped(builder, picked, VALUES(before, build(builder, "Shape", indices), after));
+}
+
 Value *build_gather_tuples(Builder *builder, Value *x, Value *tuples) {
     return build(builder, "GatherND", x, build_tuples(builder, tuples));
 }
@@ -91,26 +105,4 @@ Value *build_updated_block(Builder *builder, Value *x, Value *block, Value *star
     }
     return build_scatter_tuples(builder, x, build_pack(builder, (ValueList){coordinates, rank}, -1), block,
                                 "none");
-}
-
-// ---- Diagonals ----
-
-static Value *place_diagonals(Builder *builder, Value *height, Value *width, Value *diagonals, int64_t offset,
-                              Value *elsewhere) {
-    Value *rows = build_unsqueezed(builder, build_counting(builder, height), 1);
-    Value *columns = build_counting(builder, width);
-    Value *is_on = build(builder, "Equal", build(builder, "Sub", columns, rows), build_int(builder, offset));
-    Value *places = build(builder, "Where", is_on, offset > 0 ? rows : columns, build_int(builder, 0));
-    return build(builder, "Where", is_on, build_taken(builder, diagonals, -1, places), elsewhere);
-}
-
-Value *build_diagonal_set(Builder *builder, Value *matrices, Value *diagonals, int64_t offset) {
-    return place_diagonals(builder, build_dim(builder, matrices, -2), build_dim(builder, matrices, -1),
-                           diagonals, offset, matrices);
-}
-
-Value *build_diagonal_matrices(Builder *builder, Value *diagonals, int64_t offset, Value *fill) {
-    Value *side = build(builder, "Add", build_dim(builder, diagonals, -1),
-                        build(builder, "Abs", build_int(builder, offset)));
-    return place_diagonals(builder, side, side, diagonals, offset, fill);
 }

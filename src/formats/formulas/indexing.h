@@ -5,6 +5,8 @@
 
 // The first `batch_rank` axes are common to both operands. If negative, it counts from the indices' end.
 Value *build_batched_gather(Builder *builder, Value *x, Value *indices, int64_t axis, int64_t batch_rank);
+// The axis is an int64 list of one, which may be computed.
+Value *build_gather_along(Builder *builder, Value *x, Value *indices, Value *axis);
 Value *build_gather_tuples(Builder *builder, Value *x, Value *tuples);
 // `reduction` is one of ScatterND's.
 Value *build_scatter_tuples(Builder *builder, Value *x, Value *tuples, Value *updates, const char *reduction);
@@ -14,8 +16,3 @@ Value *build_sparse_to_dense(Builder *builder, Value *indices, Value *shape, Val
 Value *build_one_hot(Builder *builder, Value *indices, Value *depth, Value *on, Value *off, int64_t axis);
 // Writes a block at the starts, which are clamped so that it fits.
 Value *build_updated_block(Builder *builder, Value *x, Value *block, Value *starts);
-
-// These work on the last two axes. A positive offset is a diagonal above the main one.
-Value *build_diagonal_set(Builder *builder, Value *matrices, Value *diagonals, int64_t offset);
-// Square matrices that hold `fill` elsewhere.
-Value *build_diagonal_matrices(Builder *builder, Value *diagonals, int64_t offset, Value *fill);

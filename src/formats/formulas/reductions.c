@@ -98,6 +98,24 @@ Value *build_coordinates(Builder *builder, Value *value) {
     return build_permuted(builder, columns, INTS(1, 0));
 }
 
+// A binary search, which finds one bit of the count at each step. Padding makes a count an index.
+Value *build_sorted_search(Builder *builder, const char *comparison, Value *sorted, Value *values) {
+    Dim known = shape_dim(value_shape(sorted), 1);
+    int64_t most = dim_is_known(known) ? known : INT32_MAX;
+    Value *length = build_dim(builder, sorted, 1);
+    Value *padded = build(builder, "Pad", sorted, build_ints(builder, INTS(0, 1, 0, 0)));
+    Value *counts = build(builder, "Expand", build_int(builder, 0), build(builder, "Shape", values));
+    for (int64_t step = MAX_ELEMENTS; step > 0; step /= 2) {
+        if (step > most)
+            continue;
+        Value *tried = build(builder, "Min", build_with_number(builder, "Add", counts, (double)step), length);
+        Value *met =
+            build_with(builder, "GatherElements", ATTRIBUTES(int_attribute("axis", 1)), padded, tried);
+        counts = build(builder, "Where", build(builder, comparison, met, values), tried, counts);
+    }
+    return counts;
+}
+
 // ---- Segments ----
 
 static Value *build_neutral(Builder *builder, const char *reduction, DType dtype) {

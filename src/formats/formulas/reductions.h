@@ -16,6 +16,10 @@ void build_distinct(Builder *builder, Value *list, Value *out_results[3]);
 // A row of coordinates for each element that is not zero.
 Value *build_coordinates(Builder *builder, Value *value);
 
+// For each of the values, how many elements of its row of `sorted` pass the comparison with it: "Less" or
+// "LessOrEqual". Both are matrices.
+Value *build_sorted_search(Builder *builder, const char *comparison, Value *sorted, Value *values);
+
 // Combines the slices that have the same id, by "add", "mul", "max" or "min". The ids' shape begins the
 // data's. A slice with a negative id is dropped, and a segment with no slices holds 0, 1 or the type's finite
 // limit. Without a count, the largest id is the last.

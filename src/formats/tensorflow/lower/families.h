@@ -5,6 +5,7 @@
 
 #define TENSORFLOW_FAMILIES(FAMILY)            \
     FAMILY(tensorflow_basic_lowerings)         \
+    FAMILY(tensorflow_binary_lowerings)        \
     FAMILY(tensorflow_convolution_lowerings)   \
     FAMILY(tensorflow_image_lowerings)         \
     FAMILY(tensorflow_normalization_lowerings) \
@@ -13,6 +14,18 @@
     FAMILY(tensorflow_quantization_lowerings)  \
     FAMILY(tensorflow_recurrent_lowerings)     \
     FAMILY(tensorflow_signal_lowerings)        \
+    FAMILY(tensorflow_diagonal_lowerings)      \
+    FAMILY(tensorflow_indexing_lowerings)      \
+    FAMILY(tensorflow_movement_lowerings)      \
+    FAMILY(tensorflow_normalization_lowerings) \
+    FAMILY(tensorflow_pooling_lowerings)       \
+    FAMILY(tensorflow_product_lowerings)       \
+    FAMILY(tensorflow_reduction_lowerings)     \
+    FAMILY(tensorflow_segment_lowerings)       \
+    FAMILY(tensorflow_shape_lowerings)         \
+    FAMILY(tensorflow_suppression_lowerings)   \
+    FAMILY(tensorflow_type_lowerings)          \
+    FAMILY(tensorflow_unary_lowerings)         \
     /* The list is in alphabetical order. */
 
 #define DECLARE_TENSORFLOW_FAMILY(name) extern const TensorflowFamily name;

@@ -27,6 +27,10 @@ const char *tensorflow_core_op(const Lowering *lowering) {
     return find_rule(lowering->model, lowering->node)->core_op;
 }
 
+const void *tensorflow_rule_detail(const Lowering *lowering) {
+    return find_rule(lowering->model, lowering->node)->detail;
+}
+
 DType tensorflow_type_attribute(const Lowering *lowering, const char *attribute, DType fallback) {
     return (DType)node_int_or(lowering->node, attribute, fallback);
 }

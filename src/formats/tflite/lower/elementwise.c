@@ -152,13 +152,7 @@ static Error *lower_fake_quant(Lowering *lowering) {
 
 static Error *lower_bucketize(Lowering *lowering) {
     Floats boundaries = node_floats(lowering->node, "boundaries");
-    for (int i = 1; i < boundaries.count; i++)
-        REQUIRE(boundaries.items[i - 1] <= boundaries.items[i],
-                "the boundaries must ascend, but %g follows %g", boundaries.items[i],
-                boundaries.items[i - 1]);
-    Value *x = lowering_input(lowering, 0);
-    return lower_to(lowering,
-                    build_buckets(lowering->builder, x, build_floats(lowering->builder, boundaries)));
+    return lower_to(lowering, build_buckets(lowering->builder, lowering_input(lowering, 0), boundaries));
 }
 
 // ---- Activations ----

@@ -2,6 +2,7 @@
 // the zero point.
 #include "formats/formulas/indexing.h"
 
+#include "formats/formulas/diagonals.h"
 #include "formats/tflite/lower/families.h"
 #include "formats/tflite/lower/pairs.h"
 
@@ -49,12 +50,13 @@ static Error *lower_one_hot(Lowering *lowering) {
 static Error *lower_diagonal(Lowering *lowering) {
     Value *diagonals = lowering_input(lowering, 0);
     Value *zero = build_scalar(lowering->builder, diagonals->tensor.dtype, 0);
-    return lower_to(lowering, build_diagonal_matrices(lowering->builder, diagonals, 0, zero));
+    return lower_to(lowering, build_band_matrices(lowering->builder, main_diagonal(lowering->builder),
+                                                  diagonals, NULL, NULL, zero));
 }
 
 static Error *lower_set_diagonal(Lowering *lowering) {
-    return lower_to(lowering, build_diagonal_set(lowering->builder, lowering_input(lowering, 0),
-                                                 lowering_input(lowering, 1), 0));
+    return lower_to(lowering, build_band_set(lowering->builder, lowering_input(lowering, 0),
+                                             main_diagonal(lowering->builder), lowering_input(lowering, 1)));
 }
 
 static Error *lower_update_slice(Lowering *lowering) {

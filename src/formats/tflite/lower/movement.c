@@ -27,22 +27,10 @@ static Error *lower_reshape(Lowering *lowering) {
     return lower_to(lowering, build_reshaped(lowering->builder, lowering_input(lowering, 0), VALUES(shape)));
 }
 
-// An axis may be named twice.
 static Error *lower_squeeze(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    Value *x = lowering_input(lowering, 0);
-    Ints named = node_ints(lowering->node, "squeeze_dims");
-    int64_t axes[MAX_RANK];
-    int count = 0;
-    unsigned seen = 0;
-    for (int i = 0; i < named.count; i++) {
-        int axis = known_axis(builder, pairs_axis(lowering, 0, named.items[i]), known_rank(builder, x));
-        if (!(seen >> axis & 1))
-            axes[count++] = axis;
-        seen |= 1U << axis;
-    }
-    return lower_to(
-        lowering, build(builder, "Squeeze", x, count > 0 ? build_ints(builder, (Ints){axes, count}) : NULL));
+    return lower_to(lowering,
+                    build_squeezed(lowering->builder, lowering_input(lowering, 0),
+                                   node_ints(lowering->node, "squeeze_dims"), holds_pairs(lowering, 0)));
 }
 
 static Error *lower_expand_dims(Lowering *lowering) {

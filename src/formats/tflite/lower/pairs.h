@@ -2,6 +2,7 @@
 // takes the slot of the input that is moved, and changes nothing if that is not complex.
 #pragma once
 
+#include "formats/formulas/complex.h"
 #include "formats/tflite/lower/rule.h"
 
 static inline bool holds_pairs(const Lowering *lowering, int slot) {
@@ -14,11 +15,7 @@ static inline int64_t pairs_axis(const Lowering *lowering, int slot, int64_t axi
 
 // The same for an int64 list of axes.
 static inline Value *pairs_axes(Lowering *lowering, int slot, Value *axes) {
-    Builder *builder = lowering->builder;
-    if (!holds_pairs(lowering, slot))
-        return axes;
-    return build(builder, "Sub", axes,
-                 build_cast(builder, build_with_number(builder, "Less", axes, 0), RABBET_INT64));
+    return holds_pairs(lowering, slot) ? build_axes_before_pairs(lowering->builder, axes) : axes;
 }
 
 // Gives an int64 list with an entry for each axis that of the pairs.
