@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "driver/tailor.h"
 #include "formats/formats.h"
+#include "formats/tensorflow/read.h"
 
 typedef struct Loading {
     Arena *arena;
@@ -18,7 +19,8 @@ static Error *load(void *context) {
     rabbet_model *handle = loading->handle = ARENA_NEW(arena, rabbet_model);
     handle->references = 1;
     if (file->path) {
-        handle->path = file->path = arena_string(arena, file->path);
+        handle->path = arena_string(arena, file->path);
+        TRY(tensorflow_locate(arena, handle->path, &file->path));
         TRY((file->is_copied ? file_map_copy : file_map)(arena, file->path, &file->bytes));
     } else if (file->bytes.size > 0) {
         file->bytes.data = memcpy(arena_buffer(arena, file->bytes.size), file->bytes.data, file->bytes.size);

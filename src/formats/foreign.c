@@ -7,11 +7,15 @@
     "this is a Git LFS pointer, not the file that it stands for; fetch that with 'git lfs pull'"
 #define HTML_MESSAGE "this is an HTML page, not a model; download the file itself, not the page that shows it"
 #define PICKLE_MESSAGE "this is a Python pickle, such as a PyTorch checkpoint; export the model to ONNX"
+#define KERAS_ADVICE "load it in Keras, and write a SavedModel with model.export(FOLDER)"
+#define CHECKPOINT_MESSAGE \
+    "this is part of a TensorFlow checkpoint, which holds weights but no graph; give a SavedModel's folder"
 #define UTF16_MESSAGE "this is UTF-16 text; save it as UTF-8"
 #define PACKED_MESSAGE(kind) "this is " kind " archive; unpack the model first"
 
 enum {
     IN_TEXT = -1,     // an offset: after any byte order mark and white space, and in either case
+    AT_END = -2,      // another
     MARKER_SPAN = 256 // how far into a file a marker is sought
 };
 
@@ -35,6 +39,8 @@ static const Foreign foreigners[] = {
      "this is a safetensors file, which holds weights but no graph; export the model to ONNX"},
     {0, SIGNATURE("PK\3\4"), "this is a PyTorch checkpoint (a zip archive); export it with torch.onnx.export",
      .marker = "data.pkl"},
+    {0, SIGNATURE("PK\3\4"), "this is a .keras file (a zip archive); " KERAS_ADVICE,
+     .marker = "metadata.json"},
     {0, SIGNATURE("PK\3\4"), "this is a NumPy .npz file (a zip archive of arrays), not a model",
      .marker = ".npy"},
     {0, SIGNATURE("PK\3\4"),
@@ -43,7 +49,7 @@ static const Foreign foreigners[] = {
     {0, SIGNATURE("\x80\3"), PICKLE_MESSAGE},
     {0, SIGNATURE("\x80\4"), PICKLE_MESSAGE},
     {0, SIGNATURE("\x80\5"), PICKLE_MESSAGE},
-    {0, SIGNATURE("\x89HDF"), "this is an HDF5 file, such as a Keras checkpoint; export the model to ONNX"},
+    {0, SIGNATURE("\x89HDF"), "this is an HDF5 file, such as a Keras checkpoint; " KERAS_ADVICE},
     {0, SIGNATURE("\x1f\x8b"), PACKED_MESSAGE("a gzip")},
     {0, SIGNATURE("BZh"), PACKED_MESSAGE("a bzip2")},
     {0, SIGNATURE("\3757zXZ"), PACKED_MESSAGE("an xz")},
@@ -53,6 +59,8 @@ static const Foreign foreigners[] = {
     {0, SIGNATURE("\x89PNG"), "this is a PNG image, not a model"},
     {0, SIGNATURE("\xff\xd8\xff"), "this is a JPEG image, not a model"},
     {0, SIGNATURE("\0\0\0\0\0\0\0\0"), "the file begins with zeros, as an unfinished download may"},
+    {IN_TEXT, SIGNATURE("model_checkpoint_path"), CHECKPOINT_MESSAGE},
+    {AT_END, SIGNATURE("\x57\xfb\x80\x8b\x24\x75\x47\xdb"), CHECKPOINT_MESSAGE},
     {IN_TEXT, SIGNATURE(LFS_SIGNATURE), LFS_MESSAGE},
     {IN_TEXT, SIGNATURE("<!doctype html"), HTML_MESSAGE},
     {IN_TEXT, SIGNATURE("<html"), HTML_MESSAGE},
@@ -68,6 +76,8 @@ static const Foreign foreigners[] = {
 
 static bool matches(const Foreign *foreign, Bytes bytes) {
     size_t start = foreign->offset == IN_TEXT ? 0 : (size_t)foreign->offset;
+    if (foreign->offset == AT_END)
+        start = bytes.size - MIN(bytes.size, foreign->signature_size);
     while (foreign->offset == IN_TEXT && start < bytes.size && bytes.data[start] &&
            strchr(" \t\r\n\xef\xbb\xbf", bytes.data[start]))
         start++;

@@ -107,6 +107,14 @@ void tensorflow_declare_functions(Arena *arena, Declarations *declarations,
     }
 }
 
+bool tensorflow_op_begins(const char *op, const char *const *prefixes, int count) {
+    for (int i = 0; i < count; i++) {
+        if (strncmp(op, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
 const char *tensorflow_called_function(const Declarations *declarations, const TensorflowNode *node) {
     const TensorflowAttribute *callee = tensorflow_find_attribute(node, "f");
     bool is_call = text_equal(node->op, "PartitionedCall") || text_equal(node->op, "StatefulPartitionedCall");

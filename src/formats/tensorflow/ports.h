@@ -23,6 +23,7 @@ typedef struct Reference {
 } Reference;
 
 void tensorflow_declare_functions(Arena *arena, Declarations *declarations, const TensorflowLibrary *library);
+bool tensorflow_op_begins(const char *op, const char *const *prefixes, int count);
 // The name of the function that a plain call runs, or NULL for any other node.
 const char *tensorflow_called_function(const Declarations *declarations, const TensorflowNode *node);
 

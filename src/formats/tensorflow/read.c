@@ -1,8 +1,9 @@
 #include "formats/tensorflow/read.h"
 
 #include <ctype.h>
+#include <sys/stat.h>
 
-#include "formats/tensorflow/read_graph.h"
+#include "formats/tensorflow/saved_model.h"
 #include "wire/protobuf_fields.h"
 
 // Takes a field that holds a message or a string, of which the end may be missing.
@@ -74,12 +75,47 @@ Error *tensorflow_read(Model *model, const ModelFile *file) {
     TRY((container->begins(file->bytes) ? proto_decode : proto_parse_text)(model->arena, container->schema,
                                                                            file->bytes, &message));
     GraphSource source = {.decoder = {model->arena, .file = file->path ? file->bytes : (Bytes){0}}};
-    if (container->schema != &tensorflow_graph_schema)
-        return error_unsupported("only frozen graphs can be read");
-    REQUIRE(!file->signature, "there is no signature '%s', since a GraphDef has none", file->signature);
-    source.proto = message;
-    tensorflow_declare_functions(model->arena, &source.declarations, source.proto->library);
+    if (container->schema == &tensorflow_saved_model_schema) {
+        TRY(tensorflow_open_saved_model(message, file, &source));
+    } else if (container->schema == &tensorflow_meta_graph_schema) {
+        TRY(tensorflow_open_meta_graph(message, file, &source));
+    } else {
+        REQUIRE(!file->signature, "there is no signature '%s', since a GraphDef has none", file->signature);
+        source.proto = message;
+        tensorflow_declare_functions(model->arena, &source.declarations, source.proto->library);
+    }
     model->record = source.proto;
     model->graph = graph_create(model->arena);
     return tensorflow_read_graph(&source, model->graph);
+}
+
+Error *tensorflow_locate(Arena *arena, const char *path, const char **out_path) {
+    static const struct {
+        const char *name;
+        const char *complaint; // NULL for a model
+    } contents[] = {
+        {"saved_model.pb"},
+        {"saved_model.pbtxt"},
+        {"variables.index", "this folder holds a SavedModel's variables; give the folder above it"},
+        {"checkpoint",
+         "this folder holds a checkpoint, not a SavedModel; export one, or give the checkpoint's .meta file"},
+        {"model.weights.h5",
+         "this folder holds a Keras model, not a SavedModel; export one with model.export(FOLDER)"},
+    };
+    struct stat status;
+    *out_path = path;
+    if (stat(path, &status) != 0) {
+        REQUIRE(stat(arena_format(arena, "%s.index", path), &status) != 0,
+                "this is a TensorFlow checkpoint, which holds weights but no graph; export a SavedModel, or "
+                "give its .meta file");
+        return NULL;
+    }
+    if (!S_ISDIR(status.st_mode))
+        return NULL;
+    for (int i = 0; i < COUNT_OF(contents); i++) {
+        *out_path = arena_format(arena, "%s%s%s", path, *basename(path) ? "/" : "", contents[i].name);
+        if (stat(*out_path, &status) == 0)
+            return contents[i].complaint ? error_invalid("%s", contents[i].complaint) : NULL;
+    }
+    return error_create(RABBET_IO_FAILED, "this is a folder, not a file, and holds no saved_model.pb");
 }

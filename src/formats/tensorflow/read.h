@@ -5,3 +5,5 @@
 
 bool tensorflow_recognizes(Bytes bytes);
 Error *tensorflow_read(Model *model, const ModelFile *file);
+// The file to read for a path that a user gives: itself, or what is in it if it is a SavedModel's folder.
+Error *tensorflow_locate(Arena *arena, const char *path, const char **out_path);

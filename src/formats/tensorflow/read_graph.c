@@ -1,6 +1,7 @@
 #include "formats/tensorflow/read_graph.h"
 
 #include "formats/tensorflow/attributes.h"
+#include "formats/tensorflow/edit.h"
 #include "formats/tensorflow/sinks.h"
 #include "graph/sort.h"
 
@@ -215,10 +216,6 @@ static Error *connect(Body *body, Node *node, const Edge *edges, int count) {
     return NULL;
 }
 
-static const TensorflowNode *proto_of(const Node *node) {
-    return ((const TensorflowNodeRecord *)node->record)->proto;
-}
-
 // Nodes come in any order, and only their readers tell how many outputs some have.
 static Error *read_body(Body *body, const TensorflowNodes *nodes, const char *const *results,
                         int result_count) {
@@ -228,7 +225,7 @@ static Error *read_body(Body *body, const TensorflowNodes *nodes, const char *co
         TRY(declare_node(body, nodes->items[i]));
     Edge **edges = ARENA_ARRAY(scratch, Edge *, body->graph->node_count);
     FOR_EACH_NODE (node, body->graph) {
-        const TensorflowNode *proto = proto_of(node);
+        const TensorflowNode *proto = tensorflow_proto_of(node);
         edges[node->index] = ARENA_ARRAY(scratch, Edge, proto->input.count);
         for (int i = 0; i < proto->input.count; i++)
             TRY(node_error(node, resolve(body, proto->input.items[i], &edges[node->index][i])));
@@ -241,7 +238,8 @@ static Error *read_body(Body *body, const TensorflowNodes *nodes, const char *co
     FOR_EACH_NODE (node, body->graph)
         TRY(node_error(node, add_outputs(body, map_get(&body->definitions, node->name))));
     FOR_EACH_NODE (node, body->graph)
-        TRY(node_error(node, connect(body, node, edges[node->index], proto_of(node)->input.count)));
+        TRY(node_error(node,
+                       connect(body, node, edges[node->index], tensorflow_proto_of(node)->input.count)));
     for (int i = 0; i < result_count; i++)
         graph_add_output(body->graph, value_of(&outputs[i])->name, value_of(&outputs[i]));
     return graph_sort(body->graph);
@@ -293,13 +291,70 @@ static Error *read_function(Reader *reader, const TensorflowFunction *function, 
     return NULL;
 }
 
+// ---- The outermost graph ----
+
+typedef struct Outputs {
+    const char **tensors; // by position
+    const char **names;
+    int count;
+} Outputs;
+
+static const TensorflowList *declared_list(const TensorflowNode *node) {
+    const TensorflowAttribute *attribute = tensorflow_find_attribute(node, OUTPUTS_ATTRIBUTE);
+    const TensorflowList *list = attribute ? attribute->list : NULL;
+    return list && list->i.count == 2 * list->s.count ? list : NULL;
+}
+
+// None if they do not fit together, as when the graph has been edited since they were declared.
+static Outputs declared_outputs(Arena *scratch, const TensorflowNodes *nodes) {
+    int count = 0;
+    for (int i = 0; i < nodes->count; i++)
+        count += declared_list(nodes->items[i]) ? declared_list(nodes->items[i])->s.count : 0;
+    Outputs outputs = {ARENA_ARRAY(scratch, const char *, count), ARENA_ARRAY(scratch, const char *, count),
+                       count};
+    for (int i = 0; i < nodes->count; i++) {
+        const TensorflowList *list = declared_list(nodes->items[i]);
+        for (int64_t item = 0; list && item < list->s.count; item++) {
+            int64_t port = list->i.items[2 * item];
+            int64_t position = list->i.items[2 * item + 1];
+            if (position < 0 || position >= count || outputs.names[position] || port < 0 || port >= MAX_PORTS)
+                return (Outputs){0};
+            outputs.tensors[position] = tensorflow_port_name(scratch, nodes->items[i]->name, (int)port);
+            outputs.names[position] = arena_text(scratch, list->s.items[item].data, list->s.items[item].size);
+        }
+    }
+    return outputs;
+}
+
+static void apply_label(Value *value, const TensorflowNode *proto) {
+    const TensorflowAttribute *label = tensorflow_find_attribute(proto, NAME_ATTRIBUTE);
+    if (!label || label->s.size == 0)
+        return;
+    value->alias = value->name;
+    value->name = arena_text(value->graph->arena, label->s.data, label->s.size);
+}
+
+static Error *read_outermost(Body *body, const TensorflowNodes *nodes) {
+    Graph *graph = body->graph;
+    Outputs outputs = declared_outputs(body->reader->scratch, nodes);
+    TRY(read_body(body, nodes, outputs.tensors, outputs.count));
+    for (int i = 0; i < nodes->count; i++) {
+        Edge first = {map_get(&body->definitions, nodes->items[i]->name)};
+        if (first.from->input || first.from->port_count > 0)
+            apply_label(value_of(&first), nodes->items[i]);
+    }
+    for (int i = 0; i < outputs.count; i++)
+        graph->outputs.items[i].name = arena_string(graph->arena, outputs.names[i]);
+    ValueVector sinks =
+        outputs.count > 0 ? (ValueVector){0} : tensorflow_find_sinks(graph, body->reader->scratch);
+    for (int i = 0; i < sinks.count; i++)
+        graph_add_output(graph, sinks.items[i]->name, sinks.items[i]);
+    return NULL;
+}
+
 Error *tensorflow_read_graph(GraphSource *source, Graph *graph) {
     Reader reader = {source, arena_child(graph->arena)};
-    Body body = {&reader, graph};
-    Error *error =
-        read_body(&body, &source->proto->node, source->output_names.items, source->output_names.count);
-    if (!error && source->output_names.count == 0)
-        tensorflow_output_sinks(graph, reader.scratch);
+    Error *error = read_outermost(&(Body){&reader, graph}, &source->proto->node);
     arena_destroy(reader.scratch);
     return error;
 }

@@ -12,8 +12,7 @@ typedef struct GraphSource {
     TensorflowGraph *proto;
     Declarations declarations;
     TensorDecoder decoder;
-    Map variables;                     // TensorflowVariable, by the name of a node of the outermost graph
-    VECTOR(const char *) output_names; // of the values that are the outputs; if none, the sinks are
+    Map variables; // TensorflowVariable, by the name of a node of the outermost graph
 } GraphSource;
 
 Error *tensorflow_read_graph(GraphSource *source, Graph *graph);

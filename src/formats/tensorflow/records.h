@@ -26,3 +26,7 @@ typedef struct TensorflowNodeRecord {
     const TensorflowVariable *variable; // of a node that stands for one, such as VarHandleOp or VariableV2
     const struct TensorflowNode *proto; // as it was read, or NULL
 } TensorflowNodeRecord;
+
+static inline const struct TensorflowNode *tensorflow_proto_of(const Node *node) {
+    return ((const TensorflowNodeRecord *)node->record)->proto;
+}

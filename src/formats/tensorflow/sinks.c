@@ -1,33 +1,34 @@
 #include "formats/tensorflow/sinks.h"
 
+#include "formats/tensorflow/ports.h"
+#include "formats/tensorflow/records.h"
+
 // Only the sinks of the best kind that a graph has are its outputs.
 typedef enum Worth { WORTH_NOTHING, WORTH_LITTLE, WORTH_MUCH } Worth;
 
-static bool has_prefix(const Node *node, const char *const *prefixes, int count) {
-    for (int i = 0; i < count; i++) {
-        if (strncmp(node->op_name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool is_housekeeping(const Node *node) {
+bool tensorflow_is_housekeeping(const TensorflowNode *node) {
     static const char *const prefixes[] = {"Apply",
                                            "Assign",
+                                           "DisableCopyOnRead",
                                            "HashTable",
                                            "Initialize",
                                            "IsVariableInitialized",
                                            "LookupTableImport",
+                                           "MergeV2Checkpoints",
+                                           "NoOp",
                                            "Print",
                                            "ResourceApply",
                                            "ResourceScatter",
+                                           "ResourceSparseApply",
                                            "Restore",
                                            "Save",
                                            "ShardedFilename",
+                                           "SparseApply",
                                            "VarHandleOp",
                                            "VarIsInitializedOp"};
-    return has_prefix(node, prefixes, COUNT_OF(prefixes)) || strstr(node->op_name, "Summary") ||
-           node->runs_back || node_int_or(node, "T", RABBET_UNDEFINED) == RABBET_STRING;
+    const TensorflowAttribute *type = tensorflow_find_attribute(node, "T");
+    return tensorflow_op_begins(node->op, prefixes, COUNT_OF(prefixes)) || strstr(node->op, "Summary") ||
+           (type && tensorflow_dtype(type->type) == RABBET_STRING);
 }
 
 // What TensorFlow adds beside variables, conditions and loops, whether it is used or not.
@@ -37,15 +38,17 @@ static bool is_left_over(const Node *node) {
     const Node *source = node_is(node, "Identity") && node_input(node, 0) ? node->inputs[0]->producer : NULL;
     if (source)
         return node_is(source, "Switch") || node_is(source, "VariableV2");
-    return has_prefix(node, prefixes, COUNT_OF(prefixes));
+    return tensorflow_op_begins(node->op_name, prefixes, COUNT_OF(prefixes));
 }
 
 static Worth worth_of(const Node *node, const bool *is_awaited) {
-    if (node->output_count == 0 || is_housekeeping(node))
+    if (node->output_count == 0 || node->runs_back || tensorflow_is_housekeeping(tensorflow_proto_of(node)))
         return WORTH_NOTHING;
     for (int port = 0; port < node->output_count; port++) {
-        if (node->outputs[port]->uses)
-            return WORTH_NOTHING;
+        for (const Use *use = node->outputs[port]->uses; use; use = use->next) {
+            if (use->node)
+                return WORTH_NOTHING;
+        }
     }
     return is_awaited[node->index] || is_left_over(node) ? WORTH_LITTLE : WORTH_MUCH;
 }
@@ -55,17 +58,19 @@ static int useful_port_count(const Node *node) {
     return strstr(node->op_name, "FusedBatchNorm") || node_is(node, "Merge") ? 1 : node->output_count;
 }
 
-void tensorflow_output_sinks(Graph *graph, Arena *scratch) {
-    bool *is_awaited = ARENA_ARRAY(scratch, bool, graph->node_count);
+ValueVector tensorflow_find_sinks(const Graph *graph, Arena *arena) {
+    ValueVector sinks = {0};
+    bool *is_awaited = ARENA_ARRAY(arena, bool, graph->node_count);
     FOR_EACH_NODE (node, graph) {
         for (int i = 0; i < node->control_inputs.count; i++)
             is_awaited[node->control_inputs.items[i]->index] = true;
     }
-    for (Worth worth = WORTH_MUCH; worth > WORTH_NOTHING && graph->outputs.count == 0; worth--) {
+    for (Worth worth = WORTH_MUCH; worth > WORTH_NOTHING && sinks.count == 0; worth--) {
         FOR_EACH_NODE (node, graph) {
             int count = worth_of(node, is_awaited) == worth ? useful_port_count(node) : 0;
             for (int port = 0; port < count; port++)
-                graph_add_output(graph, node->outputs[port]->name, node->outputs[port]);
+                VECTOR_PUSH(arena, &sinks, node->outputs[port]);
         }
     }
+    return sinks;
 }

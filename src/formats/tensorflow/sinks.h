@@ -1,7 +1,10 @@
 // A GraphDef does not say what its outputs are, so they are guessed.
 #pragma once
 
+#include "formats/tensorflow/schema.h"
 #include "graph/graph.h"
 
-// Makes outputs of what nothing reads, but for what saves, restores, initializes, logs or is left over.
-void tensorflow_output_sinks(Graph *graph, Arena *scratch);
+// Whether a node is there to save, restore, initialize, train or log.
+bool tensorflow_is_housekeeping(const TensorflowNode *node);
+// What no node reads, but for housekeeping and for what is left over.
+ValueVector tensorflow_find_sinks(const Graph *graph, Arena *arena);

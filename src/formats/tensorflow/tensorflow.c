@@ -2,6 +2,7 @@
 
 #include "formats/tensorflow/lower/lower.h"
 #include "formats/tensorflow/read.h"
+#include "formats/tensorflow/write.h"
 
 static Nature nature_of(const Node *node) {
     if (node_is(node, "Const") && node->input_count == 0)
@@ -19,5 +20,6 @@ const Format tensorflow_format = {
     .supports = tensorflow_supports,
     .nature_of = nature_of,
     .lower = tensorflow_lower,
-    .extensions = (const Extension[]){{0}},
+    .extensions = (const Extension[]){{".pb"}, {".pbtxt", .is_text = true}, {0}},
+    .write = tensorflow_write,
 };

@@ -90,7 +90,7 @@ static Error *repeat_last(TensorDecoder *decoder, Bytes given, Tensor *tensor) {
 Error *tensorflow_decode_tensor(TensorDecoder *decoder, const TensorflowTensor *proto, Tensor *out_tensor) {
     *out_tensor = (Tensor){tensorflow_dtype(proto->dtype)};
     TRY(tensorflow_decode_shape(proto->tensor_shape, &out_tensor->shape));
-    if (!dtype_in(out_tensor->dtype, DTYPES_WHOLE_BYTES | DTYPE(COMPLEX64) | DTYPE(COMPLEX128)))
+    if (!dtype_in(out_tensor->dtype, TENSORFLOW_PLAIN_DTYPES))
         return NULL;
     const Shape *shape = &out_tensor->shape;
     REQUIRE(shape_is_static(shape), "a tensor has the open shape %s", shape_text(shape).text);

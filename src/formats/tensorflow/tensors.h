@@ -5,6 +5,9 @@
 #include "formats/tensorflow/schema.h"
 #include "graph/tensor.h"
 
+// The types whose tensors are plain arrays.
+#define TENSORFLOW_PLAIN_DTYPES (DTYPES_WHOLE_BYTES | DTYPE(COMPLEX64) | DTYPE(COMPLEX128))
+
 typedef struct TensorDecoder {
     Arena *arena;
     Map mapped;            // by address: the data that lies in a mapped file other than `file`
