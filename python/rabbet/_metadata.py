@@ -58,7 +58,8 @@ def read_metadata(source: Source) -> ModelMetadata:
     """For a model that has compiled. It is empty for other formats, which do not begin with an IR version."""
     metadata = ModelMetadata()
     with open_source(source) as file:
-        if read_varint(file) != IR_VERSION * 8 or not 0 < read_varint(file) < 0x80:
+        # A SavedModel begins with the same field, set to 1.
+        if read_varint(file) != IR_VERSION * 8 or read_varint(file) <= 1:
             return metadata
         for number, value in read_fields(file, {*TEXTS, METADATA}):
             if number in TEXTS:
