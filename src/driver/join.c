@@ -1,5 +1,6 @@
 #include "driver/join.h"
 
+#include "driver/lower.h"
 #include "driver/tailor.h"
 #include "graph/cut.h"
 #include "graph/sort.h"
@@ -41,7 +42,9 @@ typedef struct HiddenEnds {
 static Error *lower_part(const Node *node, Graph *core, Value **lowered, HiddenEnds *hidden) {
     const rabbet_model *part = node->record;
     core->inputs = (ValueVector){0};
-    TRY(part->model.format->lower(&part->model, core));
+    const Model *model = NULL;
+    TRY(model_restate(&part->model, core->arena, &model));
+    TRY(model->format->lower(model, core));
     for (int slot = 0; slot < node->input_count; slot++) {
         Value *given = lowered[node->inputs[slot]->index];
         TRY(error_context(check_fit(&core->inputs.items[slot]->tensor, &given->tensor), "input '%s'",

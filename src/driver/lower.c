@@ -66,7 +66,17 @@ static Error *check_support(const Model *model, Arena *scratch) {
                              strstr(list, BLOCKED_LAYOUT_DOMAIN) ? BLOCKED_LAYOUT_ADVICE : "");
 }
 
+Error *model_restate(const Model *model, Arena *arena, const Model **out_model) {
+    *out_model = model;
+    if (!model->format->restate)
+        return NULL;
+    Model *restated = arena_copy(arena, model, sizeof *model);
+    *out_model = restated;
+    return model->format->restate(model, arena, &restated->graph);
+}
+
 Error *model_lower(const Model *model, Arena *arena, Graph **out_core) {
+    TRY(model_restate(model, arena, &model));
     Arena *scratch = arena_child(arena);
     Error *error = check_support(model, scratch);
     arena_destroy(scratch);

@@ -55,15 +55,18 @@ static int group_of(const void *owner, const Node *node) {
     return placement_of(((const Turn *)owner)->placements, node).group;
 }
 
-static void claim_engines(const Splitter *splitter, Partition *partition, const bool *is_needed) {
+static void claim_engines(const Splitter *splitter, const Graph *graph, Partition *partition,
+                          const bool *is_needed) {
     const Options *options = splitter->options;
+    const Format *format = splitter->model->model.format;
+    const int *zones = format->find_zones ? format->find_zones(graph, splitter->arena) : NULL;
     int min_size = options->min_engine_nodes;
     if (min_size == 0)
         min_size = options->selection.count > 0 ? DEFAULT_MIN_NODES : 1;
     for (int i = 0; i < splitter->placements.backends.count; i++) {
         Turn *turn = ARENA_NEW(splitter->arena, Turn);
         *turn = (Turn){&splitter->placements, splitter->placements.backends.items[i], is_needed};
-        partition_claim(partition, &(Claim){turn, takes, min_size, options->max_engines, group_of});
+        partition_claim(partition, &(Claim){turn, takes, min_size, options->max_engines, group_of, zones});
     }
 }
 
@@ -133,7 +136,7 @@ static void split_graph(Splitter *splitter, const Graph *graph, const Node *pare
     Partition *partition = partition_create(arena, &nodes, nature_of);
     Turn *last = ARENA_NEW(arena, Turn);
     last->is_needed = graph_find_needed(graph, arena);
-    claim_engines(splitter, partition, last->is_needed);
+    claim_engines(splitter, graph, partition, last->is_needed);
     const char **reasons = gather_reasons(splitter, graph, partition);
     partition_claim(partition, &(Claim){last, takes});
 

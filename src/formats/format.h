@@ -62,6 +62,11 @@ struct Format {
     // The body of the model's own function that the node calls, or NULL. The member may be NULL too.
     const Graph *(*callee)(const Model *model, const Node *node);
     NatureOf nature_of;
+    // The zone of each of a graph's nodes, by index. The member may be NULL.
+    const int *(*find_zones)(const Graph *graph, Arena *arena);
+    // Copies the graph into a form that is simpler to lower, which `lower` is then given in its place. The
+    // member may be NULL.
+    Error *(*restate)(const Model *model, Arena *arena, Graph **out_graph);
     // Builds the core graph, with the same inputs and outputs, in the empty graph `core`, which may borrow
     // from the model. The model does not change, so many threads may lower it at once.
     Error *(*lower)(const Model *model, Graph *core);

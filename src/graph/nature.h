@@ -12,3 +12,10 @@ typedef enum Nature {
 } Nature;
 
 typedef Nature (*NatureOf)(const Node *node);
+
+// Where control flow is made of plain nodes, only those of one zone are certain to run together. Zones are
+// numbered from 1.
+enum {
+    ZONE_NONE = -1, // the node can be in no engine
+    ZONE_ANY = 0,
+};

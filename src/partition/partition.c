@@ -17,6 +17,7 @@ typedef struct Cluster {
     Nature nature;
     bool is_candidate;
     int group; // of a root
+    int zone;  // likewise
     int size;  // likewise
 } Cluster;
 
@@ -128,6 +129,7 @@ static void merge(Partition *partition, Cluster *from, Cluster *to) {
     order_remove(&from->place);
     from->parent = to;
     to->group = MAX(to->group, from->group);
+    to->zone = MAX(to->zone, from->zone);
     to->size += from->size;
     for (int i = 0; i < from->successors.count; i++) {
         if (from->successors.items[i] != to)
@@ -135,9 +137,13 @@ static void merge(Partition *partition, Cluster *from, Cluster *to) {
     }
 }
 
+static bool agree(int a, int b) {
+    return a == b || a == 0 || b == 0;
+}
+
 static bool try_merge(Partition *partition, Cluster *from, Cluster *to) {
-    bool groups_agree = from->group == to->group || from->group == 0 || to->group == 0;
-    if (from == to || !to->is_candidate || !groups_agree || has_detour(partition, from, to))
+    if (from == to || !to->is_candidate || !agree(from->group, to->group) || !agree(from->zone, to->zone) ||
+        has_detour(partition, from, to))
         return false;
     merge(partition, from, to);
     return true;
@@ -183,6 +189,11 @@ static void join_candidates(Partition *partition, const Claim *claim) {
         Cluster *cluster = &partition->clusters[i];
         cluster->is_candidate = !root_of(cluster)->piece.owner &&
                                 claim->takes(claim->owner, cluster->node, &cluster->piece.reason);
+        cluster->zone = claim->zones ? claim->zones[cluster->node->index] : ZONE_ANY;
+        if (cluster->is_candidate && cluster->zone == ZONE_NONE) {
+            cluster->is_candidate = false;
+            cluster->piece.reason = "it steers control flow, or is not certain to run";
+        }
         cluster->group =
             cluster->is_candidate && claim->group ? claim->group(claim->owner, cluster->node) : 0;
         cluster->size = cluster->nature != NATURE_FREE;

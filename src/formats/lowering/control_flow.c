@@ -2,9 +2,18 @@
 
 #include "formats/lowering/regions.h"
 #include "formats/lowering/variables.h"
+#include "graph/constant.h"
 #include "ops/control_flow.h"
 
 // ---- If ----
+
+// One side of an If: a graph, or several that an index chooses among. That is then the last argument.
+typedef struct Side {
+    const Graph *const *graphs;
+    int first;
+    int end;
+    bool has_index;
+} Side;
 
 typedef struct Branching {
     Lowering *lowering;
@@ -12,16 +21,69 @@ typedef struct Branching {
     ValueList captures; // the arguments, and then the variables
 } Branching;
 
-static Error *lower_branch(const Branching *branching, const Graph *branch, Graph **out_region) {
-    const Lowering *lowering = branching->lowering;
-    Graph *region = *out_region = graph_create_region(lowering->builder->graph);
-    ValueList captures = region_capture(region, branching->captures, lowering->scratch);
+static const char absent_name[] = "(absent)";
+
+Value *build_absent(Builder *builder) {
+    Value *absent = constant_create(builder->graph, RABBET_BOOL, SHAPE(0));
+    absent->name = absent_name;
+    return absent;
+}
+
+static bool is_absent(const Graph *region, int port) {
+    return region->outputs.items[port].value->name == absent_name;
+}
+
+static void fill_absent(Graph *region, const Graph *other, Arena *scratch) {
+    int count = region->outputs.count;
+    GraphOutput *outputs = arena_copy(scratch, region->outputs.items, count * sizeof *outputs);
+    graph_clear_outputs(region);
+    for (int port = 0; port < count; port++) {
+        const Tensor *like = &other->outputs.items[port].value->tensor;
+        if (outputs[port].value->name == absent_name && !is_absent(other, port) &&
+            like->dtype != RABBET_LIST) {
+            Shape empty = {MAX(like->shape.rank, 0)};
+            Value *filler = constant_create(region, like->dtype, empty);
+            memset(filler->tensor.data, 0, tensor_bytes(&filler->tensor));
+            outputs[port] = (GraphOutput){"", filler};
+        }
+        graph_add_output(region, outputs[port].name, outputs[port].value);
+    }
+}
+
+static Error *lower_sides(Lowering *lowering, Value *condition, const Side sides[2], ValueList arguments);
+
+static Error *lower_side(Lowering *lowering, Side side, ValueList arguments) {
+    Builder *builder = lowering->builder;
+    const Graph *graph = side.graphs[side.first];
+    if (side.end - side.first == 1) {
+        arguments.count -= side.has_index;
+        return lower_body(lowering->scope, graph, builder->graph, arguments, lowering->output_count,
+                          lowering->outputs);
+    }
+    int middle = (side.first + side.end) / 2;
+    Value *is_early =
+        build(builder, "Less", arguments.items[arguments.count - 1], build_int(builder, middle));
+    Side halves[2] = {[IF_THEN] = side, [IF_ELSE] = side};
+    halves[IF_THEN].end = halves[IF_ELSE].first = middle;
+    return lower_sides(lowering, is_early, halves, arguments);
+}
+
+static Error *lower_branch(const Branching *branching, Side side, Graph **out_region) {
+    Lowering inner = *branching->lowering;
+    Graph *region = *out_region = graph_create_region(inner.builder->graph);
+    Builder builder = {.graph = region};
+    builder_set_source(&builder, inner.builder->sources.items[0]);
+    inner.builder = &builder;
+    inner.outputs = ARENA_ARRAY(inner.scratch, Value *, inner.output_count);
+    ValueList captures = region_capture(region, branching->captures, inner.scratch);
     captures.count -= branching->variables.count;
     variables_set(&branching->variables, captures.items + captures.count);
-    Value **outputs = ARENA_ARRAY(lowering->scratch, Value *, lowering->output_count);
-    TRY(lower_body(lowering->scope, branch, region, captures, lowering->output_count, outputs));
-    ValueList results = values_joined(lowering->scratch, (ValueList){outputs, lowering->output_count},
-                                      variables_get(&branching->variables, lowering->scratch));
+    Error *error = lower_side(&inner, side, captures);
+    if (error)
+        builder_fail(&builder, error);
+    TRY(builder_take_error(&builder));
+    ValueList results = values_joined(inner.scratch, (ValueList){inner.outputs, inner.output_count},
+                                      variables_get(&branching->variables, inner.scratch));
     for (int port = 0; port < results.count; port++)
         graph_add_output(region, results.items[port]->name, results.items[port]);
     return NULL;
@@ -29,12 +91,13 @@ static Error *lower_branch(const Branching *branching, const Graph *branch, Grap
 
 // Exporters guard code with a test of its operands' shapes, so a branch may well be invalid for the shapes
 // at hand. That is an error only if the branch is taken.
-static Error *lower_branches(const Branching *branching, const Graph *const branches[2],
-                             Graph *out_regions[2]) {
+static Error *lower_branches(const Branching *branching, const Side sides[2], Graph *out_regions[2]) {
     Error *errors[2];
     for (int i = 0; i < 2; i++)
-        errors[i] = lower_branch(branching, branches[i], &out_regions[i]);
+        errors[i] = lower_branch(branching, sides[i], &out_regions[i]);
     int failed = errors[IF_THEN] ? IF_THEN : IF_ELSE;
+    for (int i = 0; i < 2 && !errors[failed]; i++)
+        fill_absent(out_regions[i], out_regions[!i], branching->lowering->scratch);
     if (!errors[failed])
         return NULL;
     if (errors[!failed] || !error_blames_the_model(errors[failed])) {
@@ -46,12 +109,10 @@ static Error *lower_branches(const Branching *branching, const Graph *const bran
     return NULL;
 }
 
-Error *lower_branching(Lowering *lowering, Value *condition, const Graph *const branches[2],
-                       ValueList arguments) {
+static Error *lower_sides(Lowering *lowering, Value *condition, const Side sides[2], ValueList arguments) {
     const Tensor *known = &condition->tensor;
     if (known->data && known->dtype == RABBET_BOOL && tensor_count(known) == 1)
-        return lower_body(lowering->scope, branches[tensor_int(known, 0) ? IF_THEN : IF_ELSE],
-                          lowering->builder->graph, arguments, lowering->output_count, lowering->outputs);
+        return lower_side(lowering, sides[tensor_int(known, 0) ? IF_THEN : IF_ELSE], arguments);
     Arena *scratch = lowering->scratch;
     Branching branching = {lowering, lowering_variables(lowering)};
     branching.captures = values_joined(scratch, arguments, variables_get(&branching.variables, scratch));
@@ -59,14 +120,29 @@ Error *lower_branching(Lowering *lowering, Value *condition, const Graph *const 
     if (count == 0)
         return NULL;
     Graph *regions[2];
-    TRY(lower_branches(&branching, branches, regions));
+    TRY(lower_branches(&branching, sides, regions));
     ValueList passed = captures_passed(branching.captures, scratch);
     Value **results = ARENA_ARRAY(scratch, Value *, count);
     build_control_flow(lowering->builder, "If", values_joined(scratch, VALUES(condition), passed),
                        passed.count, regions, 2, count, results);
+    for (int port = 0; port < count; port++) {
+        if (is_absent(regions[IF_THEN], port) && is_absent(regions[IF_ELSE], port))
+            results[port] = build_absent(lowering->builder);
+    }
     lowering_set_outputs(lowering, (ValueList){results, count});
     variables_set(&branching.variables, results + lowering->output_count);
     return NULL;
+}
+
+Error *lower_branching(Lowering *lowering, Value *condition, const Graph *const branches[2],
+                       ValueList arguments) {
+    return lower_sides(lowering, condition, (Side[]){{branches, 0, 1}, {branches, 1, 2}}, arguments);
+}
+
+Error *lower_cases(Lowering *lowering, Value *index, const Graph *const *branches, int count,
+                   ValueList arguments) {
+    return lower_side(lowering, (Side){branches, 0, count, true},
+                      values_joined(lowering->scratch, arguments, VALUES(index)));
 }
 
 // ---- While ----

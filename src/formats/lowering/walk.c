@@ -103,7 +103,8 @@ static Error *lower_node(Walker *walker, const Node *node) {
         .scope = scope,
     };
     TRY(gather_operands(walker, &lowering));
-    builder_set_source(&walker->builder, scope->outermost_call ? scope->outermost_call : node);
+    const Node *source = node->sources.count > 0 ? node->sources.items[0] : node;
+    builder_set_source(&walker->builder, scope->outermost_call ? scope->outermost_call : source);
     // The builder's failure came first, and may be the cause of the rule's.
     Error *error = scope->dialect->lower_node(&lowering);
     if (error)

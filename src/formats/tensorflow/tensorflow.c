@@ -2,7 +2,9 @@
 
 #include "formats/tensorflow/lower/lower.h"
 #include "formats/tensorflow/read.h"
+#include "formats/tensorflow/restate/restate.h"
 #include "formats/tensorflow/write.h"
+#include "formats/tensorflow/zones.h"
 
 static Nature nature_of(const Node *node) {
     if (node_is(node, "Const") && node->input_count == 0)
@@ -19,6 +21,8 @@ const Format tensorflow_format = {
     .read = tensorflow_read,
     .supports = tensorflow_supports,
     .nature_of = nature_of,
+    .find_zones = tensorflow_find_zones,
+    .restate = tensorflow_restate,
     .lower = tensorflow_lower,
     .extensions = (const Extension[]){{".pb"}, {".pbtxt", .is_text = true}, {0}},
     .write = tensorflow_write,

@@ -1,6 +1,8 @@
 #include "formats/tensorflow/lower/lower.h"
 
+#include "formats/tensorflow/lower/control_flow.h"
 #include "formats/tensorflow/lower/families.h"
+#include "formats/tensorflow/lower/variables.h"
 
 #define ADDRESS_OF(name) &(name),
 static const TensorflowFamily *const families[] = {TENSORFLOW_FAMILIES(ADDRESS_OF)};
@@ -20,7 +22,7 @@ static const TensorflowRule *find_rule(const Model *model, const Node *node) {
 }
 
 bool tensorflow_supports(const Model *model, const Node *node) {
-    return find_rule(model, node) != NULL;
+    return tensorflow_calls_by_name(node) || find_rule(model, node);
 }
 
 const char *tensorflow_core_op(const Lowering *lowering) {
@@ -58,6 +60,6 @@ static Error *lower_node(Lowering *lowering) {
 }
 
 Error *tensorflow_lower(const Model *model, Graph *core) {
-    static const Dialect dialect = {lower_node, .has_complex = true};
+    static const Dialect dialect = {lower_node, tensorflow_initialize, .has_complex = true};
     return lower_model(&dialect, model, core);
 }
