@@ -42,7 +42,7 @@ def expected_outputs(graph, feeds, names):
 
 
 def check_function(function, *operands, expected=None, rtol=1e-4, atol=1e-5):
-    """Checks with static and with open dimensions. `expected` is a list that replaces TensorFlow's answers."""
+    """Checks with static and open dimensions. `expected` is a list that replaces TensorFlow's answers."""
     graph, feeds, names = make_graph(function, *operands)
     answers = dict(zip(names, expected, strict=True)) if expected else expected_outputs(graph, feeds, names)
     for form in make_graph(function, *operands, open_dims=True)[0], graph:

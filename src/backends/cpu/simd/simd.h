@@ -20,14 +20,14 @@
 
 #include "base/common.h"
 
-// For functions whose constant arguments must shape the code.
-#define INLINE static inline __attribute__((always_inline))
-
-// Before a loop of constant length, so that the arrays that it indexes become registers. Under the
-// sanitizer that would only slow the build.
+// INLINE is for functions whose constant arguments must shape the code. UNROLL goes before a loop of constant
+// length, so that the arrays that it indexes become registers. Under the sanitizer both would only slow the
+// build.
 #ifdef __SANITIZE_ADDRESS__
+#define INLINE static inline
 #define UNROLL
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
