@@ -106,8 +106,21 @@ static json_t *describe(const char *file, const rabbet_graph *graph) {
                      "outputs", json_names(graph_output_names(graph)));
 }
 
+// A SavedModel is a folder, whose path may end with a slash.
+static const char *name_of(const char *path) {
+    const char *end = path + strlen(path);
+    while (end > path && end[-1] == '/')
+        end--;
+    return basename(text_between(path, end));
+}
+
+static const char *extension_of(const rabbet_model *model) {
+    const char *format = rabbet_model_format(model);
+    return text_equal(format, "tensorflow") ? "pb" : format;
+}
+
 static const char *stem_of(const char *path) {
-    const char *name = basename(path);
+    const char *name = name_of(path);
     const char *dot = text_ends_with(name, ".conn.json") ? strstr(name, ".conn.json") : strrchr(name, '.');
     return json_safe(dot && dot > name ? text_between(name, dot) : name);
 }
@@ -129,7 +142,7 @@ static rabbet_error *write_parts(const rabbet_partition *partition, const char *
         if (part->output_count == 0 || (error = rabbet_partition_model(partition, i, &model)))
             continue;
         const char *file = text_format("%s.%05zu_%s.%s", stem, json_array_size(parts) + 1,
-                                       as_file_name(part->backend), rabbet_model_format(model));
+                                       as_file_name(part->backend), extension_of(model));
         error = rabbet_model_save(model, text_format("%s/%s", folder, file), NULL);
         json_array_append_new(parts, describe(file, rabbet_model_graph(model)));
         rabbet_model_free(model);
@@ -141,9 +154,8 @@ json_t *connections_write(const rabbet_partition *partition, const char *model_p
                           const char **out_path) {
     const char *stem = stem_of(model_path);
     json_t *parts = json_array();
-    json_t *connections =
-        json_pack("{soso}", "source", describe(basename(model_path), rabbet_partition_graph(partition)),
-                  "parts", parts);
+    json_t *connections = json_pack(
+        "{soso}", "source", describe(name_of(model_path), rabbet_partition_graph(partition)), "parts", parts);
     Staging staging = begin_staging(folder);
     rabbet_error *error = write_parts(partition, stem, staging.drafts, parts);
     const char *draft = text_format("%s/%s.conn.json", staging.drafts, stem);

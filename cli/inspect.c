@@ -30,18 +30,21 @@ static void count_op(json_t *rows, const char *label, const rabbet_node *node) {
     json_count(json_object_get(rows, label), "count");
 }
 
-static void count_constant(Census *census, const rabbet_value *value) {
-    if (!value || !rabbet_value_data(value))
-        return;
+static void count_elements(Census *census, const rabbet_value *value) {
     const char *address = text_format("%p", (const void *)value);
     if (json_object_get(census->constants, address))
         return;
     json_object_set_new(census->constants, address, json_true());
-    uint64_t count = 1;
+    uint64_t count = rabbet_value_rank(value) >= 0;
     for (int axis = 0; axis < rabbet_value_rank(value); axis++)
-        count *= rabbet_value_dim(value, axis);
+        count *= rabbet_value_dim(value, axis) < 0 ? 0 : rabbet_value_dim(value, axis);
     census->parameters += (int64_t)count;
     census->parameter_bytes += (int64_t)(count * element_type(rabbet_value_dtype(value)).bits + 7) / 8;
+}
+
+static void count_constant(Census *census, const rabbet_value *value) {
+    if (value && rabbet_value_data(value))
+        count_elements(census, value);
 }
 
 static void count_graph(Census *census, const rabbet_graph *graph) {
@@ -52,6 +55,10 @@ static void count_graph(Census *census, const rabbet_graph *graph) {
             count_op(census->unsupported, qualified_op(node), node);
         for (int i = 0; i < rabbet_node_input_count(node); i++)
             count_constant(census, rabbet_node_input(node, i));
+        // TensorFlow's constants are nodes.
+        if (text_equal(qualified_op(node), "Const") && rabbet_node_output_count(node) == 1 &&
+            rabbet_node_output(node, 0))
+            count_elements(census, rabbet_node_output(node, 0));
         for (int i = 0; rabbet_node_region(node, i); i++)
             count_graph(census, rabbet_node_region(node, i));
     }

@@ -107,7 +107,9 @@ static void copy_node(Extractor *extractor, const Node *node);
 // Constants, and the nodes that parts copy, are brought over when they are first read.
 static Value *copy_of(Extractor *extractor, const Value *value) {
     if (value && !extractor->values[value->index]) {
-        if (value->producer)
+        if (value->producer && value->producer->runs_back)
+            keep(extractor, value, graph_add_value(extractor->graph, value->name)); // its node comes later
+        else if (value->producer)
             copy_node(extractor, value->producer);
         else
             keep(extractor, value, constant_view(extractor->graph, value, *value_shape(value)));
@@ -127,6 +129,7 @@ static void copy_node(Extractor *extractor, const Node *node) {
     copy->domain = node->domain;
     copy->record = node->record;
     copy->op = node->op;
+    copy->runs_back = node->runs_back;
     copy->sources = node->sources;
     copy->attributes = node->attributes;
     copy->regions = node->regions;
@@ -140,7 +143,9 @@ static void copy_node(Extractor *extractor, const Node *node) {
         const Value *output = node->outputs[port];
         if (!output)
             continue;
-        node_set_output(copy, port, keep(extractor, output, graph_add_value(graph, output->name)));
+        Value *awaited = node->runs_back ? extractor->values[output->index] : NULL;
+        node_set_output(copy, port,
+                        awaited ? awaited : keep(extractor, output, graph_add_value(graph, output->name)));
         copy->outputs[port]->tensor = output->tensor;
     }
 }

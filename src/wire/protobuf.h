@@ -49,8 +49,8 @@ typedef struct ProtoField {
     ProtoType type;
     const ProtoSchema *schema;     // of a message
     const char *const *enum_names; // of an enum, by number and ending with NULL
-    const ProtoName *far_names;    // those of numbers past a gap, ending with an empty one
-    bool is_former_enum;           // the text form may give the names, but is written with numbers
+    const ProtoName *far_names; // other spellings, and those of numbers past a gap, ending with an empty one
+    bool is_former_enum;        // the text form may give the names, but is written with numbers
     bool is_unsigned;
 } ProtoField;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "formats/onnx/lower/families.h"
+#include "formats/tensorflow/lower/families.h"
 #include "formats/tflite/lower/families.h"
 
 enum { MAX_RULES = 1024 };
@@ -14,6 +15,7 @@ typedef struct Row {
 
 #define ADDRESS_OF(name) &(name),
 static const LoweringFamily *const families[] = {LOWERING_FAMILIES(ADDRESS_OF)};
+static const TensorflowFamily *const tensorflow_families[] = {TENSORFLOW_FAMILIES(ADDRESS_OF)};
 static const TfliteFamily *const tflite_families[] = {TFLITE_FAMILIES(ADDRESS_OF)};
 
 static int by_domain_and_name(const void *left, const void *right) {
@@ -40,6 +42,17 @@ static int gather_tflite_rows(Row *rows) {
         for (int i = 0; i < family->count && count < MAX_RULES; i++)
             rows[count++] = (Row){*family->domain ? "TFLite, custom" : "TFLite and Circle",
                                   {.op_name = family->rules[i].op_name, .last_opset = NEWEST}};
+    }
+    qsort(rows, count, sizeof *rows, by_domain_and_name);
+    return count;
+}
+
+static int gather_tensorflow_rows(Row *rows) {
+    int count = 0;
+    for (int index = 0; index < COUNT_OF(tensorflow_families); index++) {
+        const TensorflowFamily *family = tensorflow_families[index];
+        for (int i = 0; i < family->count && count < MAX_RULES; i++)
+            rows[count++] = (Row){"TensorFlow", {.op_name = family->rules[i].op_name, .last_opset = NEWEST}};
     }
     qsort(rows, count, sizeof *rows, by_domain_and_name);
     return count;
@@ -90,10 +103,12 @@ int main(void) {
     printf("# Operators\n\n"
            "The ops that Rabbet runs: those of ONNX at every opset up to %d unless a range is given.\n"
            "`rabbet inspect MODEL` names those that a model has and Rabbet lacks, and\n"
-           "[ONNX models](onnx.md) and [TFLite models](tflite.md) have the limits.\n"
+           "[ONNX models](onnx.md), [TFLite models](tflite.md) and [TensorFlow models](tensorflow.md) "
+           "have the limits.\n"
            "`make docs` writes this page from the lowering tables.\n",
            NEWEST);
     print_domains(rows, merge_forms(rows, gather_rows(rows)));
     print_domains(rows, merge_forms(rows, gather_tflite_rows(rows)));
+    print_domains(rows, merge_forms(rows, gather_tensorflow_rows(rows)));
     return EXIT_SUCCESS;
 }

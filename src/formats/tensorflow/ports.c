@@ -213,11 +213,66 @@ static DType attribute_dtype(const TensorflowNode *node, const char *name, int i
                                                : RABBET_UNDEFINED;
 }
 
+DType tensorflow_uniform_dtype(const TensorflowNode *node) {
+    static const char *const ops[] = {"Abs",
+                                      "Add",
+                                      "AddN",
+                                      "AddV2",
+                                      "AvgPool",
+                                      "BatchMatMulV2",
+                                      "BiasAdd",
+                                      "ConcatV2",
+                                      "Conv2D",
+                                      "Cos",
+                                      "DepthwiseConv2dNative",
+                                      "Enter",
+                                      "Exit",
+                                      "Exp",
+                                      "ExpandDims",
+                                      "Identity",
+                                      "Log",
+                                      "MatMul",
+                                      "Max",
+                                      "MaxPool",
+                                      "Maximum",
+                                      "Mean",
+                                      "Merge",
+                                      "Minimum",
+                                      "Mul",
+                                      "Neg",
+                                      "Pack",
+                                      "Pad",
+                                      "RealDiv",
+                                      "Relu",
+                                      "Relu6",
+                                      "Reshape",
+                                      "Sigmoid",
+                                      "Sin",
+                                      "Slice",
+                                      "Softmax",
+                                      "Sqrt",
+                                      "Square",
+                                      "Squeeze",
+                                      "StridedSlice",
+                                      "Sub",
+                                      "Sum",
+                                      "Switch",
+                                      "Tanh",
+                                      "Transpose"};
+    for (int i = 0; i < COUNT_OF(ops); i++) {
+        if (ops[i][0] == node->op[0] && text_equal(ops[i], node->op))
+            return attribute_dtype(node, "T", 0);
+    }
+    return RABBET_UNDEFINED;
+}
+
 DType tensorflow_port_dtype(const Declarations *declarations, const TensorflowNode *node, int port) {
     const TensorflowOp *declared = map_get(&declarations->ops, node->op);
     if (!declared) {
         const KnownOp *known = find_known(node);
-        return known && known->length ? attribute_dtype(node, known->length, port) : RABBET_UNDEFINED;
+        if (known && known->length)
+            return attribute_dtype(node, known->length, port);
+        return port == 0 ? tensorflow_uniform_dtype(node) : RABBET_UNDEFINED;
     }
     for (int i = 0; i < declared->output_arg.count; i++) {
         const TensorflowArgument *output = declared->output_arg.items[i];

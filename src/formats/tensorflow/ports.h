@@ -34,6 +34,9 @@ Error *tensorflow_find_port(const Declarations *declarations, const TensorflowNo
                             const Reference *reference, int *out_port);
 // An op of which nothing is known has one.
 int tensorflow_count_ports(const Declarations *declarations, const TensorflowNode *node);
+// The type of both the first input and the first output, for the commonest ops in which they agree. So types
+// are known on either side of an op that cannot be lowered.
+DType tensorflow_uniform_dtype(const TensorflowNode *node);
 // As far as the op's declaration or the usual names of attributes tell.
 DType tensorflow_port_dtype(const Declarations *declarations, const TensorflowNode *node, int port);
 // What a function returns as its output of that number, or NULL.

@@ -6,60 +6,53 @@
 #include "formats/tensorflow/saved_model.h"
 #include "wire/protobuf_fields.h"
 
-// Takes a field that holds a message or a string, of which the end may be missing.
-static bool take_field(Bytes *rest, int number, Bytes *out_payload) {
-    Bytes after = *rest;
-    uint64_t tag = 0;
-    uint64_t size = 0;
-    if (scan_varint(&after, &tag) != SCAN_DONE || tag != tag_of(number, WIRE_SIZED) ||
-        scan_varint(&after, &size) != SCAN_DONE)
-        return false;
-    *out_payload = (Bytes){after.data, MIN(size, after.size)};
-    *rest = (Bytes){after.data + out_payload->size, after.size - out_payload->size};
-    return true;
+// The first field of that number that holds a message or a string, whose end may be missing; else nothing.
+static Bytes field_in(Bytes message, int number) {
+    for (Scan scan = SCAN_DONE; message.size > 0 && scan == SCAN_DONE;) {
+        Record record;
+        scan = scan_record(&message, &record);
+        if (scan != SCAN_MALFORMED && record.number == number && record.wire_type == WIRE_SIZED)
+            return scan == SCAN_DONE ? record.payload : message;
+    }
+    return (Bytes){0};
 }
 
-// A GraphDef begins with a node, and a node with its name and its op's.
-static bool begins_as_graph(Bytes bytes) {
-    Bytes node;
-    Bytes text;
-    return take_field(&bytes, 1, &node) && take_field(&node, 1, &text) && take_field(&node, 2, &text) &&
-           text.size > 0 && (isalpha(text.data[0]) || text.data[0] == '_');
+static bool is_op_name(Bytes text) {
+    bool is_name = text.size > 0 && !isdigit(text.data[0]);
+    for (size_t i = 0; i < text.size && is_name; i++)
+        is_name = isalnum(text.data[i]) || text.data[i] == '_' || text.data[i] == '>';
+    return is_name;
 }
 
-// A MetaGraphDef begins with notes, which mostly begin with a list of ops, and goes on with a graph.
-static bool begins_as_meta_graph(Bytes bytes) {
-    Bytes notes = {0};
-    Bytes inner;
-    take_field(&bytes, 1, &notes);
-    take_field(&notes, 1, &inner);
-    if (take_field(&notes, 2, &inner) && take_field(&inner, 1, &inner) && take_field(&inner, 1, &inner))
-        return true;
-    return take_field(&bytes, 2, &inner) && begins_as_graph(inner);
+// These files have no signature, but each has an op's name in a place of its own: here, in the first node.
+static bool fits_graph(Bytes bytes) {
+    return is_op_name(field_in(field_in(bytes, 1), 2));
 }
 
-static bool begins_as_saved_model(Bytes bytes) {
-    static const uint8_t version_1[] = {0x08, 0x01};
-    if (bytes.size >= sizeof version_1 && memcmp(bytes.data, version_1, sizeof version_1) == 0)
-        bytes = (Bytes){bytes.data + sizeof version_1, bytes.size - sizeof version_1};
-    Bytes meta_graph;
-    return take_field(&bytes, 2, &meta_graph) && begins_as_meta_graph(meta_graph);
+// A list of ops usually comes before the graph, and serves if the file is cut short.
+static bool fits_meta_graph(Bytes bytes) {
+    Bytes ops = field_in(field_in(bytes, 1), 2);
+    return fits_graph(field_in(bytes, 2)) || is_op_name(field_in(field_in(ops, 1), 1));
+}
+
+static bool fits_saved_model(Bytes bytes) {
+    return fits_meta_graph(field_in(bytes, 2));
 }
 
 typedef struct Container {
     const ProtoSchema *schema;
-    bool (*begins)(Bytes bytes);
+    bool (*fits)(Bytes bytes);
 } Container;
 
 static const Container containers[] = {
-    {&tensorflow_graph_schema, begins_as_graph},
-    {&tensorflow_saved_model_schema, begins_as_saved_model},
-    {&tensorflow_meta_graph_schema, begins_as_meta_graph},
+    {&tensorflow_graph_schema, fits_graph},
+    {&tensorflow_saved_model_schema, fits_saved_model},
+    {&tensorflow_meta_graph_schema, fits_meta_graph},
 };
 
 static const Container *container_of(Bytes bytes) {
     for (int i = 0; i < COUNT_OF(containers); i++) {
-        if (containers[i].begins(bytes) || proto_is_text(containers[i].schema, bytes))
+        if (containers[i].fits(bytes) || proto_is_text(containers[i].schema, bytes))
             return &containers[i];
     }
     return NULL;
@@ -72,8 +65,8 @@ bool tensorflow_recognizes(Bytes bytes) {
 Error *tensorflow_read(Model *model, const ModelFile *file) {
     const Container *container = container_of(file->bytes);
     void *message = NULL;
-    TRY((container->begins(file->bytes) ? proto_decode : proto_parse_text)(model->arena, container->schema,
-                                                                           file->bytes, &message));
+    TRY((container->fits(file->bytes) ? proto_decode : proto_parse_text)(model->arena, container->schema,
+                                                                         file->bytes, &message));
     GraphSource source = {.decoder = {model->arena, .file = file->path ? file->bytes : (Bytes){0}}};
     if (container->schema == &tensorflow_saved_model_schema) {
         TRY(tensorflow_open_saved_model(message, file, &source));

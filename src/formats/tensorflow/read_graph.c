@@ -213,6 +213,8 @@ static Error *connect(Body *body, Node *node, const Edge *edges, int count) {
         VECTOR_PUSH(body->reader->scratch, &inputs, value_of(&edges[i]));
     }
     node_set_inputs(node, (ValueList){inputs.items, inputs.count});
+    if (inputs.count > 0 && inputs.items[0]->producer && inputs.items[0]->tensor.dtype == RABBET_UNDEFINED)
+        inputs.items[0]->tensor.dtype = tensorflow_uniform_dtype(tensorflow_proto_of(node));
     return NULL;
 }
 

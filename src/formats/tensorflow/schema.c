@@ -1,6 +1,7 @@
 #include "formats/tensorflow/schema.h"
 
 static const char *const bool_names[] = {"false", "true", NULL};
+static const ProtoName other_bool_names[] = {{"False", 0}, {"f", 0}, {"True", 1}, {"t", 1}, {0}};
 static const char *const type_names[] = {"DT_INVALID",
                                          "DT_FLOAT",
                                          "DT_DOUBLE",
@@ -78,7 +79,7 @@ static const ProtoName full_type_names[] = {{"TFT_UNSET", 0},
                                             {"TFT_LEGACY_VARIANT", 10203},
                                             {0}};
 
-#define PROTO_BOOL PROTO_INT, .enum_names = bool_names
+#define PROTO_BOOL PROTO_INT, .enum_names = bool_names, .far_names = other_bool_names
 #define PROTO_DATA_TYPE PROTO_INT, .enum_names = type_names, .far_names = reference_names
 // In text, the fields that have no row are passed over.
 #define PARTIAL_SCHEMA(name, Message, fields) \
