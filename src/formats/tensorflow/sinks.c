@@ -41,7 +41,7 @@ static bool is_left_over(const Node *node) {
     return tensorflow_op_begins(node->op_name, prefixes, COUNT_OF(prefixes));
 }
 
-static Worth worth_of(const Node *node, const bool *is_awaited) {
+static Worth worth_of(const Node *node, const bool *is_awaited, const bool *is_fed) {
     if (node->output_count == 0 || node->runs_back || tensorflow_is_housekeeping(tensorflow_proto_of(node)))
         return WORTH_NOTHING;
     for (int port = 0; port < node->output_count; port++) {
@@ -50,7 +50,7 @@ static Worth worth_of(const Node *node, const bool *is_awaited) {
                 return WORTH_NOTHING;
         }
     }
-    return is_awaited[node->index] || is_left_over(node) ? WORTH_LITTLE : WORTH_MUCH;
+    return is_awaited[node->index] || !is_fed[node->index] || is_left_over(node) ? WORTH_LITTLE : WORTH_MUCH;
 }
 
 // The later outputs of some ops serve only training or control flow.
@@ -61,13 +61,21 @@ static int useful_port_count(const Node *node) {
 ValueVector tensorflow_find_sinks(const Graph *graph, Arena *arena) {
     ValueVector sinks = {0};
     bool *is_awaited = ARENA_ARRAY(arena, bool, graph->node_count);
+    bool *is_fed = ARENA_ARRAY(arena, bool, graph->node_count); // it depends on an input
     FOR_EACH_NODE (node, graph) {
-        for (int i = 0; i < node->control_inputs.count; i++)
+        is_fed[node->index] = graph->inputs.count == 0;
+        for (int slot = 0; slot < node->input_count; slot++) {
+            const Node *producer = node->inputs[slot]->producer;
+            is_fed[node->index] |= !producer || producer->runs_back || is_fed[producer->index];
+        }
+        for (int i = 0; i < node->control_inputs.count; i++) {
             is_awaited[node->control_inputs.items[i]->index] = true;
+            is_fed[node->index] |= is_fed[node->control_inputs.items[i]->index];
+        }
     }
     for (Worth worth = WORTH_MUCH; worth > WORTH_NOTHING && sinks.count == 0; worth--) {
         FOR_EACH_NODE (node, graph) {
-            int count = worth_of(node, is_awaited) == worth ? useful_port_count(node) : 0;
+            int count = worth_of(node, is_awaited, is_fed) == worth ? useful_port_count(node) : 0;
             for (int port = 0; port < count; port++)
                 VECTOR_PUSH(arena, &sinks, node->outputs[port]);
         }
