@@ -203,8 +203,57 @@ static bool recognize_clip(Node *node) {
     return rewrite_as(&builder, node, build(&builder, "Clip", x, lower, upper));
 }
 
+// Keras 1 and 2 clip a Relu from below as well.
+static bool remove_met_bound(Node *node) {
+    double bound = 0;
+    double low = 0;
+    double high = 0;
+    Value *clipped = match_with_scalar(node->outputs[0], "Max", &bound);
+    const Node *clip = produced_by(clipped, "Clip");
+    return clip && match_scalar(node_input(clip, 1), &low) && match_scalar(node_input(clip, 2), &high) &&
+           bound <= low && low <= high && rewrite_as_existing(node, clipped);
+}
+
+// What the value is as a multiple of min(x, 0), or else 0.
+static int match_negative_part(const Value *value, const Value *x) {
+    const Node *difference = produced_by(value, "Sub");
+    double bound = 1;
+    if (difference && difference->inputs[0] == x && operand_of(difference->inputs[1], "Abs") == x)
+        return 2;
+    if (match_with_scalar(value, "Min", &bound) == x && bound == 0)
+        return 1;
+    return operand_of(operand_of(value, "Relu"), "Neg") == x ? -1 : 0;
+}
+
+// Relu(x) + slope * min(x, 0), where the slope may be several constant factors.
+static bool recognize_parametric(Node *node, int slot) {
+    Value *x = node_is(node, "Add") ? operand_of(node->inputs[slot], "Relu") : NULL;
+    if (!x || !shape_same(value_shape(x), value_shape(node->outputs[0])))
+        return false;
+    Value *factors[MAX_DEPTH];
+    int count = 0;
+    const Value *part = node->inputs[1 - slot];
+    for (const Node *product; count < MAX_DEPTH && (product = produced_by(part, "Mul")); count++) {
+        int side = value_is_constant(product->inputs[0]) ? 0 : 1;
+        if (!value_is_constant(product->inputs[side]))
+            return false;
+        factors[count] = product->inputs[side];
+        part = product->inputs[1 - side];
+    }
+    int multiple = match_negative_part(part, x);
+    if (multiple == 0)
+        return false;
+    Builder builder = builder_before(node);
+    Value *slope = build_scalar(&builder, x->tensor.dtype, multiple);
+    for (int i = 0; i < count; i++)
+        slope = build(&builder, "Mul", slope, factors[i]);
+    return rewrite_as(&builder, node, build(&builder, "PRelu", x, slope));
+}
+
 bool recognize_activation(Node *node) {
     if (!op_has(node->op, OP_ELEMENTWISE) || !is_narrow_float(node->outputs[0]))
         return false;
+    if (remove_met_bound(node) || recognize_parametric(node, 0) || recognize_parametric(node, 1))
+        return true;
     return recognize_clip(node) || recognize_gated(node) || recognize_hard_sigmoid(node);
 }

@@ -192,6 +192,36 @@ static bool fold_into(Node *node, const Layer *layer, Affine affine) {
     return weights && rewrite_as(&builder, node, build_layer(&builder, layer->node, weights, bias));
 }
 
+// Whether the constant is one number, or so many that fill the last axes of the shape.
+static bool fills_last_axes(const Value *constant, const Shape *shape, int64_t count) {
+    Dim remaining = tensor_count(&constant->tensor);
+    bool fills = value_rank(constant) <= shape->rank && (remaining == 1 || remaining == count);
+    for (int axis = -1; fills && remaining > 1; axis--) {
+        fills = shape_dim(value_shape(constant), axis) == shape_dim(shape, axis);
+        remaining /= shape_dim(value_shape(constant), axis);
+    }
+    return fills;
+}
+
+// Keras splits heads off a product, or drops a 1-D convolution's unit axis, before it adds the bias. The
+// arithmetic is moved ahead of that view, to where it can be folded.
+static bool move_before_view(Node *node, int slot) {
+    const Value *viewed = node->inputs[slot];
+    const Value *constant = node->inputs[1 - slot];
+    const Node *view = viewed->producer;
+    Layer layer;
+    if (!node_is_view(view) || !is_read_once(viewed) || !match_layer(view->inputs[0], &layer) ||
+        layer.channel_axis != value_rank(view->inputs[0]) - 1 ||
+        !fills_last_axes(constant, value_shape(viewed), layer.channels))
+        return false;
+    Builder builder = builder_before(node);
+    Value *operands[2];
+    operands[slot] = view->inputs[0];
+    operands[1 - slot] = constant_view(node->graph, constant, SHAPE(tensor_count(&constant->tensor)));
+    Value *y = build_value(&builder, node->op_name, NO_ATTRIBUTES, (ValueList){operands, 2});
+    return rewrite_as(&builder, node, build_variant(&builder, view, NO_ATTRIBUTES, VALUES(y)));
+}
+
 bool fold_affine(Node *node) {
     static const char *const arithmetic[] = {"Add", "Sub", "Mul", "Div", NULL};
     bool is_arithmetic = node_is_one_of(node, arithmetic);
@@ -199,8 +229,10 @@ bool fold_affine(Node *node) {
         return false;
     int slot = is_arithmetic && value_is_constant(node->inputs[0]) ? 1 : 0;
     Layer layer;
-    if (!value_is_constant(node->inputs[1 - slot]) || !match_layer(node->inputs[slot], &layer))
+    if (!value_is_constant(node->inputs[1 - slot]))
         return false;
+    if (!match_layer(node->inputs[slot], &layer))
+        return is_arithmetic && move_before_view(node, slot);
     Arena *scratch = arena_child(node->graph->arena);
     Affine affine = {ARENA_ARRAY(scratch, double, layer.channels),
                      ARENA_ARRAY(scratch, double, layer.channels)};

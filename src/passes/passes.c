@@ -43,7 +43,7 @@ static const Pass passes[] = {
     {"transposes", "Merge Transposes, across Reshapes too", ALWAYS, simplify_transposes},
     {"flattening", "Multiply batches of rows without flattening them", EARLY, remove_flattening},
     {"merge", "Compute equal subexpressions once", ALWAYS, .graph_rule = merge_common_subexpressions},
-    {"activations", "Recognize Gelu, Swish, Mish, Clip and the hard forms", EARLY, recognize_activation},
+    {"activations", "Recognize Gelu, Swish, Mish, PRelu, Clip and the hard forms", EARLY, recognize_activation},
     {"normalizations", "Recognize layer, RMS and group normalization", EARLY | LATE, recognize_normalization},
     {"cuts", "Split and slice before transposing", EARLY, cut_before_transposing},
     {"attention", "Recognize scaled dot-product attention", EARLY, recognize_attention},

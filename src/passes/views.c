@@ -122,8 +122,38 @@ static bool read_shape_earlier(Node *node) {
     return value_rank(producer->inputs[0]) != RANK_UNKNOWN && read_dims_from(node, producer->inputs[0]);
 }
 
+// Keras makes its masks in the shape of the scores, and reading that would keep them out of an Attention.
+static bool read_shape_from_input(Node *node) {
+    double factor = 0;
+    const Value *unscaled = match_scaled(node->inputs[0], &factor);
+    const Node *product = produced_by(unscaled ? unscaled : node->inputs[0], "MatMul");
+    if (!product || value_is_constant(product->inputs[1]) || !node->outputs[0]->tensor.partial)
+        return false;
+    for (int i = 0; i < node->graph->inputs.count; i++) {
+        Value *input = node->graph->inputs.items[i];
+        if (input->tensor.dtype != RABBET_LIST && value_rank(input) > 0 && read_dims_from(node, input))
+            return true;
+    }
+    return false;
+}
+
+// TensorFlow repeats each element by tiling a new axis, and back ends are better at broadcasting.
+static bool tile_by_broadcasting(Node *node) {
+    int64_t repeats[MAX_RANK];
+    int count = 0;
+    bool broadcasts = match_ints(node->inputs[1], MAX_RANK, repeats, &count);
+    for (int axis = 0; axis < count && broadcasts; axis++)
+        broadcasts = repeats[axis] == 1 || shape_dim(value_shape(node->inputs[0]), axis) == 1;
+    Builder builder = builder_before(node);
+    return broadcasts && rewrite_as(&builder, node,
+                                    build(&builder, "Expand", node->inputs[0],
+                                          build_ints(&builder, (Ints){repeats, count})));
+}
+
 bool simplify_views(Node *node) {
     if (node_is(node, "Shape"))
-        return read_shape_earlier(node);
+        return read_shape_earlier(node) || read_shape_from_input(node);
+    if (node_is(node, "Tile"))
+        return tile_by_broadcasting(node);
     return node_is_view(node) && (merge_views(node) || fix_target(node));
 }

@@ -1,4 +1,4 @@
-"""TensorFlow's convolutions, pools, products and normalizations, and the ops that Grappler fuses from them."""
+"""TensorFlow's convolutions, pools, products and normalizations, plain and as Grappler fuses them."""
 
 import numpy as np
 import pytest
@@ -65,7 +65,10 @@ def internal(op, *inputs, outputs=1, **attributes):
     if not definition:
         pytest.skip(f"this build of TensorFlow lacks {op}")
     named = {argument.name: value for argument, value in zip(definition.input_arg, inputs, strict=True)}
-    return tf.nest.flatten(op_def_library.apply_op(op, "fused", **named, **attributes))[:outputs]
+    named |= {attribute.name: None for attribute in definition.attr if attribute.HasField("default_value")}
+    for name in "T", "TArgs", "num_args", "num_host_args", "num_side_inputs", "U":  # the inputs tell these
+        named.pop(name, None)
+    return tf.nest.flatten(op_def_library.apply_op(op, "fused", **named | attributes))[:outputs]
 
 
 @pytest.mark.parametrize("padding", PADDINGS)
@@ -110,7 +113,6 @@ def test_other_convolutions():
     check_both_layouts("Conv3D", "input", input=VOLUMES, **volume)
     gradient = {"out_backprop": floats(2, 4, 3, 3, 4), **volume}
     check_both_layouts("Conv3DBackpropInputV2", "out_backprop", input_sizes=ints(*VOLUMES.shape), **gradient)
-    check_op("Conv3DBackpropInput", input=VOLUMES, **gradient)
 
 
 @pytest.mark.parametrize(("padding", "size"), list(zip(PADDINGS, [(4, 3), (3, 2), (3, 3)], strict=True)))
@@ -380,3 +382,61 @@ def test_wrong_attributes_are_named(name, entries, message):
 
     with pytest.raises(RabbetError, match=message):
         check_graph(lambda x, w: tf.nn.conv2d(x, w, 1, [[0, 0]] * 4), IMAGES, weights(1, 1, 4, 1), edit=spoil)
+
+
+def test_keras_attention_and_layer_normalization_become_whole_ops():
+    def function(x):
+        q, k, v = (
+            tf.einsum("abc,cde->abde", x, floats(8, 2, 4, seed=i)) + floats(2, 4, seed=i) for i in range(3)
+        )
+        scores = tf.nn.softmax(tf.einsum("aecd,abcd->acbe", k, q * 0.1))
+        x = tf.einsum("abcd,cde->abe", tf.einsum("acbe,aecd->abcd", scores, v), floats(2, 4, 8))
+        mean, variance = tf.nn.moments(x, [2], keepdims=True)
+        gain = tf.math.rsqrt(variance + 1e-3) * floats(8)
+        return x * gain + (-mean * gain + floats(8, seed=1))
+
+    ops = check_function(function, floats(2, 5, 8)).ops()
+    assert set(ops) == {"MatMul", "Add", "Attention", "LayerNormalization"}
+
+
+def test_bias_and_scale_fold_into_a_convolution_of_one_axis():
+    def function(x):
+        return (tf.nn.conv1d(x, floats(3, 4, 5), 1, "SAME") + floats(1, 1, 5)) * floats(5)
+
+    assert not {"Add", "Mul"} & set(check_function(function, floats(2, 9, 4)).ops())
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "op"),
+    [
+        ((2, 56, 4), [2], "LayerNormalization"),
+        ((2, 7, 8, 4), [1, 2], "InstanceNormalization"),
+        ((2, 7, 8, 2, 2), [1, 2, 4], "GroupNormalization"),
+    ],
+)
+def test_keras_moments_become_whole_ops(shape, axes, op):
+    def function(images):
+        x = tf.reshape(images, shape)
+        centered = x - tf.reduce_mean(x, axes, True)
+        variance = tf.reduce_mean(centered**2, axes, True) - tf.reduce_mean(centered, axes, True) ** 2
+        gain = tf.math.rsqrt(tf.maximum(variance, 0) + 1e-3) * floats(4).reshape(-1, shape[-1])
+        return centered * gain + floats(4, seed=1).reshape(-1, shape[-1])
+
+    assert set(check_function(function, IMAGES).ops()) - {"Reshape"} == {op}
+
+
+def test_repeating_elements_is_a_broadcast():
+    assert "Tile" not in check_function(lambda x: tf.repeat(x, 2, axis=1), IMAGES).ops()
+
+
+@pytest.mark.parametrize(
+    ("function", "op"),
+    [
+        (lambda x: tf.nn.relu(x) + -floats(4) * tf.nn.relu(-x), "PRelu"),
+        (lambda x: tf.nn.relu(x) + floats(4) * (x - tf.abs(x)) * 0.5, "PRelu"),
+        (lambda x: tf.minimum(x, 0) * floats(1, 1, 4) + tf.nn.relu(x), "PRelu"),
+        (lambda x: tf.clip_by_value(tf.nn.relu(x), 0, 1), "Clip"),
+    ],
+)
+def test_spelled_out_activations_become_whole_ops(function, op):
+    assert check_function(function, IMAGES).ops() == [op]

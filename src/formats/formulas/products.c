@@ -260,6 +260,14 @@ static Value *as_matrices(Builder *builder, const Term *term, Labels batch, Labe
                                  merged_size(builder, term, columns)));
 }
 
+// Whether the result has an axis that is the right term's alone before any that is the left's alone.
+static bool wants_right_first(const Term *left, const Term *right, const Labels *result) {
+    LabelSet unshared = set_of(&left->labels) ^ set_of(&right->labels);
+    Labels order = labels_in(result, unshared);
+    return order.count > 0 && find_label(&right->labels, order.items[0]) >= 0 &&
+           (unshared & set_of(&left->labels) & set_of(result)) != 0;
+}
+
 static Term multiply(Builder *builder, Term left, Term right, LabelSet needed) {
     LabelSet kept = needed | (labels_not_broadcast(&left) & labels_not_broadcast(&right));
     sum_all_but(builder, &left, kept);
@@ -274,8 +282,13 @@ static Term multiply(Builder *builder, Term left, Term right, LabelSet needed) {
         Value *factor = arranged(builder, &left, all);
         return (Term){build(builder, "Mul", factor, arranged(builder, &right, all)), all};
     }
-    Value *matrices = as_matrices(builder, &left, batch, rows, depth);
-    Value *product = build(builder, "MatMul", matrices, as_matrices(builder, &right, batch, depth, columns));
+    Value *factors = as_matrices(builder, &right, batch, depth, columns);
+    // MatMul broadcasts a single matrix, so the rows need not be merged.
+    if (batch.count == 0 && rows.count > 1) {
+        batch = rows;
+        rows = (Labels){1, {batch.items[--batch.count]}};
+    }
+    Value *product = build(builder, "MatMul", as_matrices(builder, &left, batch, rows, depth), factors);
     if (rows.count != 1 || columns.count != 1) {
         Value *batch_sizes = sizes_of(builder, &(Term){product, batch}, batch);
         product = build_reshaped(
@@ -308,7 +321,10 @@ Error *lower_einsum(Lowering *lowering) {
     }
     Term product = terms[0];
     for (int i = 1; i < count; i++) {
-        product = multiply(builder, product, terms[i], needed_after[i]);
+        // The order that spares a Transpose, though weights stay on the right, where they are packed.
+        bool swaps = !value_is_constant(terms[i].value) && wants_right_first(&product, &terms[i], &result);
+        product = swaps ? multiply(builder, terms[i], product, needed_after[i])
+                        : multiply(builder, product, terms[i], needed_after[i]);
         TRY(shape_check_rank(product.labels.count));
     }
     sum_all_but(builder, &product, set_of(&result));
