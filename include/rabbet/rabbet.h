@@ -217,7 +217,8 @@ RABBET_API void rabbet_options_set_precision(rabbet_options *options, rabbet_pre
 // The most that a session may take on a device for inner values and scratch. 0, the default, is no limit.
 RABBET_API void rabbet_options_set_workspace_limit(rabbet_options *options, size_t bytes);
 // The most host memory that each session may take for its values, plans and scratch. A run that needs more
-// fails with RABBET_OUT_OF_MEMORY before taking it, and the session stays usable. 0, the default, is no limit.
+// fails with RABBET_OUT_OF_MEMORY before taking it, and the session stays usable. 0, the default, is no
+// limit.
 RABBET_API void rabbet_options_set_memory_limit(rabbet_options *options, size_t bytes);
 // The size of the program's own pool, as in rabbet_pool_create.
 RABBET_API void rabbet_options_set_threads(rabbet_options *options, int threads);
@@ -260,8 +261,8 @@ RABBET_API bool rabbet_model_supports(const rabbet_model *model, const rabbet_no
 // external, or that ONNX has no room for, go to PATH.data. The files appear whole or not at all, and may
 // replace the model's own.
 //
-// .rabbet gives an engine file: the model as rabbet_program_compile optimizes it under these options. Its back
-// ends, selection, precision and workspace limit are the defaults when that file is compiled.
+// .rabbet gives an engine file: the model as rabbet_program_compile optimizes it under these options. Its
+// back ends, selection, precision and workspace limit are the defaults when that file is compiled.
 RABBET_API rabbet_error *rabbet_model_save(const rabbet_model *model, const char *path,
                                            const rabbet_options *options);
 

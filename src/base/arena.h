@@ -28,8 +28,8 @@ Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context)
 // The same, for filling a root just created: a NULL one is out of memory, and a failure destroys it.
 Error *arena_initialize(Arena *root, Error *(*body)(void *context), void *context);
 
-// Caps the bytes that the arena's whole tree holds; 0 lifts the cap. Passing it is like running out of memory,
-// but for the message.
+// Caps the bytes that the arena's whole tree holds; 0 lifts the cap. Passing it is like running out of
+// memory, but for the message.
 void arena_set_limit(Arena *arena, size_t bytes);
 // How many more the cap allows.
 size_t arena_room(const Arena *arena);

@@ -102,7 +102,8 @@ Error *buffer_acquire(Device *device, size_t bytes, Buffer **out_buffer) {
         buffer = ARENA_NEW(device->arena, Buffer);
         *buffer = (Buffer){.device = device, .size_class = size_class, .next_made = device->made_buffers};
         buffer->arena = size_class >= SMALLEST_LARGE_CLASS ? arena_child(device->arena) : NULL;
-        TRY(allocate(device, buffer->arena ? buffer->arena : device->arena, buffer_capacity(buffer), &buffer->data));
+        TRY(allocate(device, buffer->arena ? buffer->arena : device->arena, buffer_capacity(buffer),
+                     &buffer->data));
         device->made_buffers = buffer;
         device->free_buffers[size_class] = buffer;
     }

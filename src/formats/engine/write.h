@@ -10,5 +10,5 @@ typedef struct EngineWriter EngineWriter;
 Error *engine_writer_begin(Arena *arena, const char *path, const Model *model, const Graph *core,
                            const EngineSettings *settings, EngineWriter **out_writer);
 // For PackCache.keep. A failure is reported when the file is finished.
-void engine_writer_keep(void *writer, uint64_t key, Bytes packed);
+void engine_writer_keep(void *context, uint64_t key, Bytes packed);
 Error *engine_writer_finish(EngineWriter *writer);

@@ -347,7 +347,8 @@ Error *onnx_read(Model *model, const ModelFile *file) {
     Reader reader = {
         .model = model,
         .scratch = arena_child(model->arena),
-        .source = {model->arena, .is_mapped = file->path && !is_text, .external = {model->arena, file->path, file->is_copied}},
+        .source = {model->arena, .is_mapped = file->path && !is_text,
+                   .external = {model->arena, file->path, file->is_copied}},
     };
     Error *error = read_graphs(&reader, record);
     record->external = reader.source.external;
