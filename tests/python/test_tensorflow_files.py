@@ -306,7 +306,7 @@ def saved(tmp_path_factory):
 
 
 def answers(function):
-    return {name: value.numpy() for name, value in function(X).items()}
+    return {name: value.numpy() for name, value in sorted(function(X).items())}
 
 
 def test_a_saved_model_is_inlined_and_frozen(saved):
@@ -316,8 +316,7 @@ def test_a_saved_model_is_inlined_and_frozen(saved):
     for path in f"{folder}/", folder / "saved_model.pb":
         assert names("outputs", path) == ["indices", "rows", "values"]
     assert not {"VarHandleOp", "StatefulPartitionedCall", "NoOp"} & set(report("inspect", folder)["ops"])
-    inner = "StatefulPartitionedCall/StatefulPartitionedCall/StatefulPartitionedCall/Tanh"
-    [inner] = [node.name for node in load_graph("frozen.pb").node if node.name.endswith(inner.split("/", 1)[1])]
+    inner = "StatefulPartitionedCall/StatefulPartitionedCall/Tanh"
     assert_outputs(Program(folder, outputs=[inner]).run({"x": X}), {inner: net.layer(X).numpy()})
 
 

@@ -1,6 +1,7 @@
 #include "formats/tensorflow/tensorflow.h"
 
 #include "formats/tensorflow/lower/lower.h"
+#include "formats/tensorflow/parts.h"
 #include "formats/tensorflow/read.h"
 #include "formats/tensorflow/restate/restate.h"
 #include "formats/tensorflow/write.h"
@@ -24,6 +25,7 @@ const Format tensorflow_format = {
     .find_zones = tensorflow_find_zones,
     .restate = tensorflow_restate,
     .lower = tensorflow_lower,
+    .check_part = tensorflow_check_part,
     .extensions = (const Extension[]){{".pb"}, {".pbtxt", .is_text = true}, {0}},
     .write = tensorflow_write,
 };
