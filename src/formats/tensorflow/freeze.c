@@ -313,9 +313,9 @@ static void drop_idle_edges(Freezer *freezer, const Graph *root) {
                 proto->input.items[kept++] = input;
         }
         proto->input.count = kept;
-        bool reads_constant = node_is(node, "ReadVariableOp") && frozen_type(freezer, node_input(node, 0)) &&
+        bool reads_constant = find_read(node) && frozen_type(freezer, node_input(node, 0)) &&
                               node_is(node->inputs[0]->producer, "VarHandleOp");
-        if ((node_is(node, "NoOp") && kept == 0) || (reads_constant && kept == 1))
+        if ((node_is(node, "NoOp") || reads_constant) && (kept == 0 || *proto->input.items[kept - 1] != '^'))
             map_put(freezer->scratch, &idle, proto->name, proto);
     }
     TensorflowNodes *nodes = &freezer->source->proto->node;
