@@ -138,7 +138,7 @@ static void split_graph(Splitter *splitter, const Graph *graph, const Node *pare
     last->is_needed = graph_find_needed(graph, arena);
     claim_engines(splitter, graph, partition, last->is_needed);
     const char **reasons = gather_reasons(splitter, graph, partition);
-    partition_claim(partition, &(Claim){last, takes});
+    partition_claim(partition, &(Claim){last, takes, .follows_controls = true});
 
     PieceVector pieces = partition_pieces(partition);
     Part *parts = parts_find(arena, graph, &pieces, nature_of, last->is_needed);

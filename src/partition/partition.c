@@ -150,11 +150,13 @@ static bool try_merge(Partition *partition, Cluster *from, Cluster *to) {
 }
 
 // Joining one reader may remove the detour to another, so the edges are tried until none gives way.
-static void join_readers(Partition *partition, Cluster *cluster) {
+static void join_readers(Partition *partition, const Claim *claim, Cluster *cluster) {
+    Cluster **readers = claim->follows_controls ? cluster->followers.items : cluster->readers.items;
+    int count = claim->follows_controls ? cluster->followers.count : cluster->readers.count;
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
-        for (int i = 0; i < cluster->readers.count; i++)
-            has_grown |= try_merge(partition, root_of(cluster), root_of(cluster->readers.items[i]));
+        for (int i = 0; i < count; i++)
+            has_grown |= try_merge(partition, root_of(cluster), root_of(readers[i]));
     }
 }
 
@@ -184,6 +186,11 @@ static void gather_nodes(Partition *partition) {
     }
 }
 
+static bool joins_last(const Claim *claim, const Cluster *cluster) {
+    return cluster->nature == NATURE_CONSTANT &&
+           !(claim->follows_controls && cluster->node->control_inputs.count > 0);
+}
+
 static void join_candidates(Partition *partition, const Claim *claim) {
     for (int i = 0; i < partition->count; i++) {
         Cluster *cluster = &partition->clusters[i];
@@ -199,11 +206,11 @@ static void join_candidates(Partition *partition, const Claim *claim) {
         cluster->size = cluster->nature != NATURE_FREE;
     }
     for (int i = partition->count - 1; i >= 0; i--) {
-        if (partition->clusters[i].is_candidate && partition->clusters[i].nature != NATURE_CONSTANT)
-            join_readers(partition, &partition->clusters[i]);
+        if (partition->clusters[i].is_candidate && !joins_last(claim, &partition->clusters[i]))
+            join_readers(partition, claim, &partition->clusters[i]);
     }
     for (int i = 0; i < partition->count; i++) {
-        if (partition->clusters[i].is_candidate && partition->clusters[i].nature == NATURE_CONSTANT)
+        if (partition->clusters[i].is_candidate && joins_last(claim, &partition->clusters[i]))
             join_sole_reader(partition, &partition->clusters[i]);
     }
     gather_nodes(partition);

@@ -29,7 +29,8 @@ typedef struct Claim {
     int max_segments; // and so are all but this many of the largest, unless it is 0
     // Optional. Nodes of different groups never share a segment; those of group 0 may join any.
     int (*group)(const void *owner, const Node *node);
-    const int *zones; // optional, by node index; they keep nodes apart as groups do
+    const int *zones;      // optional, by node index; they keep nodes apart as groups do
+    bool follows_controls; // control edges join nodes too, so that what they tie together stays together
 } Claim;
 
 // The nodes are of one graph, and in its order. Paths through other nodes are not seen. Without `nature_of`,
