@@ -194,7 +194,8 @@ FAULTS = {
     "has only one output": 'node { name: "y" op: "Neg" input: "x:1" }',
     "a port that no node has": 'node { name: "y" op: "Neg" input: "x:99999999999" }',
     "cycle": 'node { name: "y" op: "Neg" input: "x" input: "^z" } node { name: "z" op: "Neg" input: "y" }',
-    "only a Merge may": 'node { name: "y" op: "Neg" input: "z" } node { name: "z" op: "NextIteration" input: "y" }',
+    "only a Merge may": 'node { name: "y" op: "Neg" input: "z" } '
+    'node { name: "z" op: "NextIteration" input: "y" }',
     "repeat a value": f'node {{ name: "c" op: "Const" attr {{ key: "value" value {{ {HUGE} }} }} }}',
     "calls itself": f'node {{ name: "y" op: "f" input: "x" }} library {{ {function("f", "f")} }}',
     "nested more than 32 deep": chain_of_calls(40),
@@ -301,7 +302,9 @@ def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("net") / "saved"
     signatures = {"serving_default": net.plain, "looped": net.looped, "counting": net.counting}
     sharding = tf.train.experimental.MaxShardSizePolicy(100)
-    tf.saved_model.save(net, folder, signatures, tf.saved_model.SaveOptions(experimental_sharding_callback=sharding))
+    tf.saved_model.save(
+        net, folder, signatures, tf.saved_model.SaveOptions(experimental_sharding_callback=sharding)
+    )
     return net, folder
 
 
@@ -316,7 +319,8 @@ def test_a_saved_model_is_inlined_and_frozen(saved):
     for path in f"{folder}/", folder / "saved_model.pb":
         assert names("outputs", path) == ["indices", "rows", "values"]
     assert not {"VarHandleOp", "StatefulPartitionedCall", "NoOp"} & set(report("inspect", folder)["ops"])
-    inner = "StatefulPartitionedCall/StatefulPartitionedCall/Tanh"
+    nodes = load_graph("frozen.pb").node
+    [inner] = [node.name for node in nodes if node.name.endswith("/StatefulPartitionedCall/Tanh")]
     assert_outputs(Program(folder, outputs=[inner]).run({"x": X}), {inner: net.layer(X).numpy()})
 
 
@@ -331,7 +335,9 @@ def test_an_assigned_variable_is_state(saved):
     program = Program(folder, signature="counting")
     for _ in range(3):
         assert_outputs(program.run({"x": X}), answers(net.counting))
-    assert "does more than read its variable" in refusal("convert", folder, "out.pb", "--signature", "counting")
+    assert "does more than read its variable" in refusal(
+        "convert", folder, "out.pb", "--signature", "counting"
+    )
 
 
 def test_parts_are_named_after_the_folder(saved):
@@ -347,7 +353,11 @@ def test_what_is_wrong_with_a_saved_model_is_named(saved):
     assert "folder above" in refusal("inspect", folder / "variables")
     with pytest.raises(RabbetError, match="not from memory"):
         Program((folder / "saved_model.pb").read_bytes())
-    for content, mention in (b"version https://git-lfs.github.com/spec/v1", "LFS"), (b"", "truncated"), (bytes(999), "checksum"):
+    for content, mention in (
+        (b"version https://git-lfs.github.com/spec/v1", "LFS"),
+        (b"", "truncated"),
+        (bytes(999), "checksum"),
+    ):
         for shard in folder.glob("variables/*.data-*"):
             shard.write_bytes(content)
         assert mention in refusal("inspect", folder)

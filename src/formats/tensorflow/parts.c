@@ -8,10 +8,12 @@ typedef struct Checker {
     bool *is_inside; // by node index
 } Checker;
 
-static Error *check_edge(const Checker *checker, const Node *from, const Node *to, const Condition *condition) {
+static Error *check_edge(const Checker *checker, const Node *from, const Node *to,
+                         const Condition *condition) {
     if (!condition || checker->is_inside[from->index] == checker->is_inside[to->index])
         return NULL;
-    return error_unsupported("a part cannot end between '%s' and '%s', inside a condition or a loop", from->name, to->name);
+    return error_unsupported("a part cannot end between '%s' and '%s', inside a condition or a loop",
+                             from->name, to->name);
 }
 
 static Error *check_inputs(const Checker *checker, const Node *node) {
