@@ -1,9 +1,13 @@
 """TensorFlow's ops on images, sounds and sequences, and its simulated quantization."""
 
+import subprocess
+
 import numpy as np
+import onnx
 import pytest
-from oracle import constant, floats
-from tensorflow_oracle import check_function, check_op, tf
+from binding import BUILD
+from oracle import constant, expected_outputs, floats
+from tensorflow_oracle import check_function, check_op, make_graph, tf
 
 IMAGES = floats(2, 5, 7, 3)
 
@@ -52,6 +56,19 @@ def test_fourier_transforms(suffix, count, lengths):
     check_function(parts("RFFT", fft_length=fft_length.array), reals, atol=1e-4)
     inverse = parts("IRFFT", fft_length=fft_length.array)
     check_function(lambda a, b: inverse(tf.complex(a, b)), numbers.real, numbers.imag)
+
+
+@pytest.mark.parametrize(("length", "opset"), [(8, 17), (7, 20), (5, 17)])
+def test_onnx_runtime_runs_a_converted_inverse_real_transform(length, opset, tmp_path):
+    real, imaginary = floats(2, 5), floats(2, 5, seed=1)
+    graph, feeds, _ = make_graph(
+        lambda a, b: tf.raw_ops.IRFFT(input=tf.complex(a, b), fft_length=[length]), real, imaginary
+    )
+    source, target = tmp_path / "model.pb", tmp_path / "model.onnx"
+    source.write_bytes(graph.as_graph_def().SerializeToString())
+    subprocess.run([BUILD / "rabbet", "convert", source, target, "--opset", str(opset)], check=True)
+    [signal] = expected_outputs(onnx.load(target), feeds).values()
+    np.testing.assert_allclose(signal, np.fft.irfft(real + 1j * imaginary, length), atol=1e-5)
 
 
 @pytest.mark.parametrize(("window", "stride", "squares"), [(48, 16, True), (64, 70, False), (400, 9, False)])

@@ -1,4 +1,5 @@
 // Normalizations, reductions, products, pools and recurrent layers.
+#include "formats/formulas/extents.h"
 #include "formats/onnx/raise/raising.h"
 
 // ---- Normalizations ----
@@ -58,7 +59,42 @@ Error *raise_undilated(Raising *raising) {
     return NULL;
 }
 
+static bool inverts_half_spectrum(const Node *node) {
+    return node_int(node, "inverse") && node_int(node, "onesided");
+}
+
+// ONNX Runtime cannot invert half of a spectrum. The same reals come from a whole one in which each bin also
+// stands for its mirror image.
+Error *raise_dft(Raising *raising) {
+    Builder *builder = raising->builder;
+    const Node *node = raising->node;
+    if (!inverts_half_spectrum(node))
+        return NULL;
+    Value *spectrum = node->inputs[0];
+    Value *given = node_input(node, 2);
+    if ((given && !value_is_constant(given)) || value_rank(spectrum) == RANK_UNKNOWN)
+        return error_unsupported("half of a spectrum can be inverted only along a known axis");
+    int axis = known_axis(builder, given ? first_element(given) : -2, value_rank(spectrum));
+    Value *bins = build_dim(builder, spectrum, axis);
+    Value *length = node_input(node, 1)
+                        ? build_cast(builder, node->inputs[1], RABBET_INT64)
+                        : build_with_number(builder, "Mul", build_with_number(builder, "Sub", bins, 1), 2);
+    length = build_lone(builder, length);
+    // The bins 0 and length / 2 count once, those between twice, and those beyond not at all.
+    Value *twice = build_with_number(builder, "Mul", build_counting(builder, bins), 2);
+    Value *room = build_cast(builder, build(builder, "Sub", length, twice), RABBET_FLOAT32);
+    Value *counts = build_with_number(builder, "Add", build(builder, "Sign", room), 1);
+    counts = build(builder, "Min", counts,
+                   build_cast(builder, build_with_number(builder, "Add", twice, 1), RABBET_FLOAT32));
+    counts = build_aligned(builder, build_cast(builder, counts, spectrum->tensor.dtype), spectrum, axis);
+    Value *numbers = build_with(builder, "DFT", ATTRIBUTES(int_attribute("inverse", 1)),
+                                build(builder, "Mul", spectrum, counts), length, build_int(builder, axis));
+    return raise_to(raising, build_stretch(builder, numbers, -1, NULL, build_size(builder, 1)));
+}
+
 Error *raise_dft_attribute(Raising *raising) {
+    if (inverts_half_spectrum(raising->node))
+        return raise_dft(raising);
     const Value *axis = node_input(raising->node, 2);
     int rank = value_rank(raising->node->inputs[0]);
     if ((axis && !value_is_constant(axis)) || rank == RANK_UNKNOWN)

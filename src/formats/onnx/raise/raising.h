@@ -57,6 +57,7 @@ Error *raise_optional(Raising *raising);
 
 // layers.c
 Error *raise_attention_without_counts(Raising *raising);
+Error *raise_dft(Raising *raising);
 Error *raise_dft_attribute(Raising *raising);
 Error *raise_gemm_with_bias(Raising *raising);
 Error *raise_last_axis_only(Raising *raising);

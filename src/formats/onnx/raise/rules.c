@@ -53,7 +53,7 @@ static const RaisingRule rules[] = {
     {"DequantizeLinear", 10, raise_dequantize}, {"QuantizeLinear", 10, raise_quantize},
     {"MaxRoiPool", OLDEST}, {"TfIdfVectorizer", 9}, {"Det", 11}, {"STFT", 17}, {"Col2Im", 18},
     {"DeformConv", 19}, {"LinearAttention", 27},
-    {"DFT", 17, raise_dft_attribute}, {"DFT", 20},
+    {"DFT", 17, raise_dft_attribute}, {"DFT", 20, raise_dft},
     {"GridSample", 16, raise_planar_grid_sample}, {"GridSample", 20},
     {"RoiAlign", 10, raise_unshifted_roi_align}, {"RoiAlign", 16},
 
