@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 from binding import Program
-from oracle import BACKENDS, Constant, assert_outputs
+from oracle import BACKENDS, Constant, assert_outputs, constant, floats
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
@@ -66,3 +66,17 @@ def check_op(op, expected=None, rtol=1e-4, atol=1e-5, **arguments):
         return getattr(tf.raw_ops, op)(**{**arguments, **dict(zip(operands, tensors, strict=True))})
 
     return check_function(function, *operands.values(), expected=expected, rtol=rtol, atol=atol)
+
+
+def check_complex(function, *shapes):
+    """Checks a function of complex tensors of these shapes, which go in and out as their parts."""
+
+    def on_parts(*pairs):
+        results = tf.nest.flatten(function(*(tf.complex(pair[0], pair[1]) for pair in pairs)))
+        return [[tf.math.real(z), tf.math.imag(z)] if z.dtype.is_complex else z for z in results]
+
+    return check_function(on_parts, *(floats(2, *shape, seed=seed) for seed, shape in enumerate(shapes)))
+
+
+def int32s(integers):
+    return constant(integers, np.int32)

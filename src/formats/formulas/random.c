@@ -72,11 +72,17 @@ static Value *build_trimmed(Builder *builder, Value *numbers, Value *shape) {
 
 // ---- Distributions ----
 
-// Whole blocks of float32 fractions, enough for the shape.
-static Value *draw_fractions(Builder *builder, RandomStream *stream, Value *shape) {
+// Enough for the shape.
+static Value *draw_blocks(Builder *builder, RandomStream *stream, Value *shape) {
     Value *block_count = build_divided_up(builder, build(builder, "ReduceProd", shape), BLOCK_WORDS);
-    Value *mantissas = build_low_bits(builder, build_blocks(builder, stream, block_count), 23);
+    Value *blocks = build_blocks(builder, stream, block_count);
     advance(builder, stream, block_count);
+    return blocks;
+}
+
+// Whole blocks of float32 fractions.
+static Value *draw_fractions(Builder *builder, RandomStream *stream, Value *shape) {
+    Value *mantissas = build_low_bits(builder, draw_blocks(builder, stream, shape), 23);
     return build_with_number(builder, "Mul", build_cast(builder, mantissas, RABBET_FLOAT32), 0x1p-23);
 }
 
@@ -100,6 +106,28 @@ Value *build_random_normal(Builder *builder, RandomStream *stream, Value *shape)
     Value *sine = build(builder, "Sin", angle);
     Value *directions = build_joined(builder, 2, VALUES(sine, build(builder, "Cos", angle)));
     return build_trimmed(builder, build(builder, "Mul", directions, radius), shape);
+}
+
+// The first of several tries that is in range. All fail for 2 numbers in 10^11, which are then clamped.
+Value *build_random_truncated_normal(Builder *builder, RandomStream *stream, Value *shape) {
+    enum { TRIES = 8 };
+    shape = build_cast(builder, shape, RABBET_INT64);
+    Value *tries = build_random_normal(builder, stream,
+                                       build_joined(builder, 0, VALUES(build_size(builder, TRIES), shape)));
+    Value *is_far = build_with_number(builder, "GreaterOrEqual", build(builder, "Abs", tries), 2);
+    Value *first = build(builder, "ArgMin", build_cast(builder, is_far, RABBET_INT32));
+    Value *numbers =
+        build(builder, "Squeeze", build(builder, "GatherElements", tries, first), build_size(builder, 0));
+    return build_with_number(builder, "Min", build_with_number(builder, "Max", numbers, -2), 2);
+}
+
+Value *build_random_words(Builder *builder, RandomStream *stream, Value *shape) {
+    shape = build_cast(builder, shape, RABBET_INT64);
+    if (!random_is_seeded(stream)) {
+        Value *fractions = build_unseeded(builder, "RandomUniformLike", RABBET_FLOAT64, shape);
+        return build_cast(builder, build_with_number(builder, "Mul", fractions, 0x1p32), RABBET_UINT64);
+    }
+    return build_trimmed(builder, draw_blocks(builder, stream, shape), shape);
 }
 
 // Float64 fractions of two words each. The stream moves on by far more blocks than they take.

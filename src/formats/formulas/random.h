@@ -16,5 +16,9 @@ static inline bool random_is_seeded(const RandomStream *stream) {
 // These give float32, and the shape is an integer list. The uniform numbers are from 0 up to 1.
 Value *build_random_uniform(Builder *builder, RandomStream *stream, Value *shape);
 Value *build_random_normal(Builder *builder, RandomStream *stream, Value *shape);
+// Within two deviations. These are not TensorFlow's very numbers, since its draws vary in length.
+Value *build_random_truncated_normal(Builder *builder, RandomStream *stream, Value *shape);
+// Words of 32 bits, held as uint64.
+Value *build_random_words(Builder *builder, RandomStream *stream, Value *shape);
 // So many int64 classes for each row of logits. A class whose logit is not finite is never drawn.
 Value *build_random_classes(Builder *builder, RandomStream *stream, Value *logits, Value *count);

@@ -117,20 +117,32 @@ Error *variables_take_initial_values(Memo *memo) {
     return NULL;
 }
 
+static void begin_variable(Variable *variable, Graph *core) {
+    variable->current = variable->initial;
+    if (!variable->initial || variable->is_read_only)
+        return;
+    // What an abandoned attempt built is dead, but must still have something to read.
+    if (variable->input)
+        value_replace(variable->input, variable->initial);
+    Value like = {variable->name, .graph = core};
+    like.tensor = tensor_like(&variable->initial->tensor, variable->shape);
+    variable->current = variable->input = graph_add_input_like(core, &like);
+    core->inputs.count--; // until it is known to be state
+}
+
 void variables_begin_run(Memo *memo, Graph *core) {
-    for (int i = 0; i < memo->variables.count; i++) {
-        Variable *variable = memo->variables.items[i];
-        variable->current = variable->initial;
-        if (!variable->initial || variable->is_read_only)
-            continue;
-        // What an abandoned attempt built is dead, but must still have something to read.
-        if (variable->input)
-            value_replace(variable->input, variable->initial);
-        Value like = {variable->name, .graph = core};
-        like.tensor = tensor_like(&variable->initial->tensor, variable->shape);
-        variable->current = variable->input = graph_add_input_like(core, &like);
-        core->inputs.count--; // until it is known to be state
+    for (int i = 0; i < memo->variables.count; i++)
+        begin_variable(memo->variables.items[i], core);
+}
+
+Variable *variable_of_op(Memo *memo, const char *name, Value *initial) {
+    Variable *variable = variable_named(memo, name);
+    if (!variable->initial) {
+        variable->initial = initial;
+        variable->shape = *value_shape(initial);
+        begin_variable(variable, initial->graph);
     }
+    return variable;
 }
 
 bool variables_widen(Memo *memo) {

@@ -16,6 +16,8 @@ typedef struct Variable {
 
 // The variable of that name, which is made if it is new.
 Variable *variable_named(Memo *memo, const char *name);
+// The same for an op's own state, which is declared when the op is met. `initial` is a constant of the root.
+Variable *variable_of_op(Memo *memo, const char *name, Value *initial);
 // A handle is a constant, so that it can be passed to functions and bodies and still be told.
 Value *build_handle(Builder *builder, const Variable *variable);
 Error *lowering_variable(Lowering *lowering, int slot, Variable **out_variable);

@@ -17,6 +17,7 @@
     FAMILY(tensorflow_pooling_lowerings)            \
     FAMILY(tensorflow_product_lowerings)            \
     FAMILY(tensorflow_quantization_lowerings)       \
+    FAMILY(tensorflow_random_lowerings)             \
     FAMILY(tensorflow_recurrent_lowerings)          \
     FAMILY(tensorflow_reduction_lowerings)          \
     FAMILY(tensorflow_segment_lowerings)            \

@@ -62,10 +62,19 @@ static Error *lower_split(Lowering *lowering) {
     return NULL;
 }
 
+// A list with an entry for each axis of the first input, whose rank tells the length where that is open.
+static Value *fitted_to_rank(Lowering *lowering, Value *list) {
+    int rank = value_rank(lowering_input(lowering, 0)) - tensorflow_is_complex(lowering);
+    if (rank < 0 || dim_is_known(tensor_count(&list->tensor)))
+        return list;
+    return build_reshaped(lowering->builder, list, VALUES(build_size(lowering->builder, rank)));
+}
+
 static Error *lower_slice(Lowering *lowering) {
     Value *begin = list_input(lowering, 1);
-    return lower_to(lowering, build_sized_slice(lowering->builder, lowering_input(lowering, 0), begin,
-                                                list_input(lowering, 2)));
+    Value *sizes = fitted_to_rank(lowering, list_input(lowering, 2));
+    return lower_to(lowering,
+                    build_sized_slice(lowering->builder, lowering_input(lowering, 0), begin, sizes));
 }
 
 static Error *lower_strided_slice(Lowering *lowering) {
@@ -87,8 +96,8 @@ static Error *lower_transpose(Lowering *lowering) {
     Value *x = lowering_input(lowering, 0);
     if (node_is(lowering->node, "ConjugateTranspose") && tensorflow_is_complex(lowering))
         x = build_conjugate(lowering->builder, x);
-    return lower_to(lowering, build_reordered(lowering->builder, x,
-                                              with_pairs_entry(lowering, axes_input(lowering, 1), -1)));
+    Value *order = fitted_to_rank(lowering, axes_input(lowering, 1));
+    return lower_to(lowering, build_reordered(lowering->builder, x, with_pairs_entry(lowering, order, -1)));
 }
 
 static Error *lower_reverse(Lowering *lowering) {

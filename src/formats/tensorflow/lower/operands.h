@@ -43,3 +43,12 @@ static inline Value *as_index_type(Lowering *lowering, Value *integers, const ch
 static inline Error *refuse_complex(void) {
     return error_unsupported("this op is not supported for complex numbers");
 }
+
+// The bits after the point in a float, or in a complex number's parts. 0 for other types.
+static inline int count_fraction_bits(DType dtype) {
+    if (dtype == RABBET_FLOAT64 || dtype == RABBET_COMPLEX128)
+        return 52;
+    if (dtype == RABBET_FLOAT32 || dtype == RABBET_COMPLEX64)
+        return 23;
+    return dtype == RABBET_FLOAT16 ? 10 : dtype == RABBET_BFLOAT16 ? 7 : 0;
+}

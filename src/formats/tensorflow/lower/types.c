@@ -10,15 +10,6 @@ static bool names_complex(const Lowering *lowering, const char *attribute) {
                     DTYPE(COMPLEX64) | DTYPE(COMPLEX128));
 }
 
-// Of the fraction. 0 for a type that has none.
-static int count_fraction_bits(DType dtype) {
-    if (dtype == RABBET_FLOAT64 || dtype == RABBET_COMPLEX128)
-        return 52;
-    if (dtype == RABBET_FLOAT32 || dtype == RABBET_COMPLEX64)
-        return 23;
-    return dtype == RABBET_FLOAT16 ? 10 : dtype == RABBET_BFLOAT16 ? 7 : 0;
-}
-
 // Clears the bits for which the type has no room, so that a cast has nothing to round.
 static Value *build_truncated(Builder *builder, Value *x, DType dtype) {
     DType from = x->tensor.dtype;
