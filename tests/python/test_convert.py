@@ -169,7 +169,7 @@ def test_other_texts_are_named():
     assert "other text syntax" in refusal("inspect", "model.onnxtxt")
     assert "UTF-16" in refusal("inspect", "wide.textproto")
     assert "other text syntax" in refusal("convert", "model.onnx", "out.onnxtxt")
-    assert ".circle, .onnx, .textproto" in refusal("convert", "model.onnx", "out.bin")
+    assert ".circle, .pb, .pbtxt, .onnx, .textproto" in refusal("convert", "model.onnx", "out.bin")
     assert "a file to write" in refusal("convert", "model.onnx", status=2)
 
 
