@@ -68,11 +68,17 @@ def test_a_function_is_an_op():
 
 
 def test_calls_that_double_at_each_level_are_refused():
-    function = tf.function(lambda x: -x, autograph=False)
-    for _ in range(24):
-        function = tf.function(lambda x, inner=function: inner(inner(x)), autograph=False)
-    with pytest.raises(RabbetError, match="calls add up to more than"):
-        compile_graph(*make_graph(function, X))
+    text = """node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+              node { name: "y" op: "f24" input: "x" } library {"""
+    for level in range(25):
+        op = f"f{level - 1}" if level else "Neg"
+        text += f"""function {{
+            signature {{ name: "f{level}" input_arg {{ name: "x" type: DT_FLOAT }}
+                         output_arg {{ name: "y" type: DT_FLOAT }} }}
+            node_def {{ name: "a" op: "{op}" input: "x" }} node_def {{ name: "b" op: "{op}" input: "a:y:0" }}
+            ret {{ key: "y" value: "b:y:0" }} }}"""
+    with pytest.raises(RabbetError, match="more than .* nodes"):
+        Program((text + "}").encode())
 
 
 def test_logs_and_assertions_are_left_out(either_form):
@@ -196,7 +202,10 @@ def test_cases():
 
 def test_optionals_carry_values_to_a_gradient():
     def function(x, index):
-        y = tf.cond(index > 0, lambda: cases(x * x, index), lambda: x * x * x)
+        def inner():
+            return tf.switch_case(index, [lambda: tf.exp(tf.exp(x)), lambda: tf.sin(tf.sin(x)), lambda: -x])
+
+        y = tf.cond(index > 0, inner, lambda: tf.cos(tf.sin(x)))
         return tf.gradients(y, x)
 
     check_cases(function, *[(X, np.int32(index)) for index in (0, 1, 4)])
@@ -229,7 +238,9 @@ def test_nested_loops(either_form):
 
 def test_a_loop_carries_only_what_is_needed(either_form):
     def function(x):
-        return tf.while_loop(lambda i, *_: i < 3, lambda i, y, z: (i + 1, y + x, unsupported(z)), (0, x, x))[1]
+        return tf.while_loop(lambda i, *_: i < 3, lambda i, y, z: (i + 1, y + x, unsupported(z)), (0, x, x))[
+            1
+        ]
 
     check_function(function, X)
 
@@ -252,7 +263,7 @@ def recurrence(x, lengths):
 def test_a_recurrence_stacks_its_results_without_copying(either_form):
     operands = floats(5, 2, 3), np.int32([5, 2])
     program = check_function(recurrence, *operands)
-    kernels = {kernel for _, kernel, _ in program.profile(dict(zip(["x0", "x1"], operands, strict=True)))}
+    kernels = {timing.kernel for timing in program.profile(dict(zip(["x0", "x1"], operands, strict=True)))}
     assert not any("Scatter" in kernel for kernel in kernels)
 
 
@@ -288,6 +299,19 @@ def test_tensor_arrays(either_form):
         scattered = array(4).scatter([3, 1, 0, 2], x)
         halves = array(2).split(x, [2, 2])
         return grown.size(), grown.stack(), scattered.gather([1, 3]), halves.read(1), halves.concat()
+
+    check_function(function, floats(4, 3))
+
+
+@pytest.mark.parametrize("grows", [True, False])
+def test_items_of_different_lengths_are_joined(either_form, grows):
+    def function(x):
+        def trip(i, items):
+            return i + 1, items.write(items.size() if grows else 2 - i, x[i:])
+
+        items = tf.TensorArray(tf.float32, 0 if grows else 3, dynamic_size=grows, infer_shape=False)
+        items = tf.while_loop(lambda i, _: i < 3, trip, (0, items))[1]
+        return items.concat()
 
     check_function(function, floats(4, 3))
 
@@ -328,7 +352,13 @@ def test_engines_keep_to_one_condition_even_if_the_model_cannot_run():
             input=raw.EagerPyFunc(input=[x], token="", Tout=[tf.float32])[0], boundaries=[0.0]
         )
 
-    assert engines_of(function, X, True) == [["Abs", "Mul"], ["Bucketize", "EagerPyFunc"], ["Cos"], ["Exp"], ["Tanh"]]
+    assert engines_of(function, X, True) == [
+        ["Abs", "Mul"],
+        ["Bucketize", "EagerPyFunc"],
+        ["Cos"],
+        ["Exp"],
+        ["Tanh"],
+    ]
 
 
 def test_no_engine_lies_on_both_sides_of_a_loop(frames):

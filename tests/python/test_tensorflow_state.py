@@ -59,8 +59,8 @@ def test_references_keep_state_from_a_checkpoint(monkeypatch):
         added = tf.cond(x[0, 0] > 0, lambda: v1.assign_add(total, x * scale), lambda: v1.assign_sub(total, x))
         y = tf.identity(added)
         session.run(v1.global_variables_initializer())
-        v1.saved_model.simple_save(session, "model", {"x": x}, {"y": y})
-        program = Program("model")
+        v1.saved_model.simple_save(session, "references", {"x": x}, {"y": y})
+        program = Program("references")
         for chunk in X, -X, X:
             assert_outputs(program.run({"x": chunk}), {"y": session.run(y, {x: chunk})}, 1e-4, 1e-5, "cpu")
 

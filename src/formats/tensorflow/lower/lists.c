@@ -1,6 +1,7 @@
 // TensorLists, and TensorFlow 1's TensorArrays.
 #include "formats/formulas/list_rules.h"
 #include "formats/tensorflow/lower/families.h"
+#include "formats/tensorflow/lower/ragged.h"
 
 // What an attribute says of a shape, in the form of an `item_shape`. NULL if it does not tell the rank.
 static Value *build_item_shape(Lowering *lowering, const char *attribute) {
@@ -25,7 +26,11 @@ static Error *find_item_dtype(const Lowering *lowering, const char *attribute, D
 static Error *lower_reserve(Lowering *lowering) {
     DType dtype = RABBET_UNDEFINED;
     TRY(find_item_dtype(lowering, "element_dtype", &dtype));
-    return lower_list_reserve(lowering, dtype, node_is(lowering->node, "EmptyTensorList"));
+    bool is_empty = node_is(lowering->node, "EmptyTensorList");
+    if (tensorflow_is_ragged(lowering, lowering_input(lowering, 0),
+                             is_empty ? NULL : lowering_input(lowering, 1)))
+        return lower_to(lowering, build_ragged_empty(lowering->builder, dtype));
+    return lower_list_reserve(lowering, dtype, is_empty);
 }
 
 static Error *lower_set_item(Lowering *lowering) {
@@ -57,8 +62,11 @@ static Error *lower_array(Lowering *lowering) {
     Value *grows =
         build_scalar(builder, RABBET_BOOL, lowering_take_int(lowering, "dynamic_size", false) != 0);
     Value *item_shape = build_item_shape(lowering, "element_shape");
-    lowering_set_outputs(
-        lowering, VALUES(grows, build_list_reserve(builder, dtype, lowering_input(lowering, 0), item_shape)));
+    Value *length = lowering_input(lowering, 0);
+    Value *list = tensorflow_is_ragged(lowering, item_shape, length)
+                      ? build_ragged_empty(builder, dtype)
+                      : build_list_reserve(builder, dtype, length, item_shape);
+    lowering_set_outputs(lowering, VALUES(grows, list));
     return NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include "formats/tensorflow/lower/control_flow.h"
 #include "formats/tensorflow/lower/families.h"
+#include "formats/tensorflow/lower/ragged.h"
 #include "formats/tensorflow/lower/variables.h"
 
 #define ADDRESS_OF(name) &(name),
@@ -53,6 +54,8 @@ static Error *lower_node(Lowering *lowering) {
         return error_unsupported("this op is not supported");
     if (!rule->takes_complex && tensorflow_is_complex(lowering))
         return error_unsupported("this op is not supported for complex numbers");
+    if (tensorflow_takes_ragged(lowering))
+        return tensorflow_lower_ragged(lowering);
     if (rule->lower)
         return rule->lower(lowering);
     return lower_to(lowering, build_value(lowering->builder, rule->core_op, NO_ATTRIBUTES,
