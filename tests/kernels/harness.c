@@ -45,6 +45,16 @@ float *harness_floats(Harness *harness, int64_t count) {
     return floats;
 }
 
+uint8_t *harness_random_bytes(Harness *harness, int64_t count) {
+    static const uint8_t extremes[] = {0, 127, 128, 255};
+    uint8_t *bytes = harness_bytes(harness, count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t number = harness_between(harness, 0, 511);
+        bytes[i] = number < 256 ? (uint8_t)number : extremes[number % 4];
+    }
+    return bytes;
+}
+
 void harness_compare(const char *what, int64_t index, float actual, double expected, double absolute,
                      double relative) {
     if (actual == (float)expected || (isnan(actual) && isnan(expected)))

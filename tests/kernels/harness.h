@@ -28,6 +28,7 @@ typedef struct Harness {
     SUITE(winograd)          \
     SUITE(dots)              \
     SUITE(pooling)           \
+    SUITE(integer_gemm)      \
     SUITE(gemm)
 // clang-format on
 
@@ -43,6 +44,8 @@ int64_t harness_between(Harness *harness, int64_t low, int64_t high);
 void *harness_bytes(Harness *harness, size_t bytes);
 // Likewise, filled with numbers from -1 to 1.
 float *harness_floats(Harness *harness, int64_t count);
+// Likewise, filled with any bytes. The extremes, which would saturate a 16-bit sum, are common.
+uint8_t *harness_random_bytes(Harness *harness, int64_t count);
 
 // Fails unless the error is within absolute + relative |expected|. NaN and infinities must match.
 void harness_compare(const char *what, int64_t index, float actual, double expected, double absolute,
@@ -51,6 +54,11 @@ void harness_compare(const char *what, int64_t index, float actual, double expec
 // A random epilogue for a matrix, and what it makes of one sum.
 Epilogue harness_epilogue(Harness *harness, int64_t rows, int64_t columns);
 double reference_epilogue(const Epilogue *epilogue, double sum, int64_t row, int64_t column);
+
+// A random rescale for so many columns, and a check of what it has made of one sum.
+Rescale harness_rescale(Harness *harness, int64_t columns, int64_t depth);
+void harness_compare_rescaled(const Rescale *rescale, int64_t sum, int64_t column, const void *output,
+                              int64_t index);
 
 // The index in the input of what one tap of an output element reads, or -1 in the padding.
 int64_t reference_tapped_index(const Plane *plane, int64_t element, int64_t tap);

@@ -41,7 +41,7 @@ static void run_case(void **state) {
 }
 
 int main(int argc, char **argv) {
-    enum { MOST_CASES = 3 * COUNT_OF(suites) };
+    enum { MOST_CASES = 4 * COUNT_OF(suites) };
     bool is_timed = argc > 1 && text_equal(argv[1], "--time");
     if (argc > 1 + is_timed)
         cmocka_set_test_filter(argv[1 + is_timed]);
@@ -53,7 +53,8 @@ int main(int argc, char **argv) {
         for (int i = 0; i < COUNT_OF(suites); i++, count++) {
             Case *test = &cases[count];
             *test = (Case){.suite = &suites[i], .is_timed = is_timed, .harness.kernels = isa_available(isa)};
-            snprintf(test->name, sizeof test->name, "%s on %s", suites[i].name, test->harness.kernels->name);
+            snprintf(test->name, sizeof test->name, "%s on %s%s", suites[i].name, test->harness.kernels->name,
+                     test->harness.kernels->integer_gemm->word_depth == 4 ? " with dot products" : "");
             tests[count] = (struct CMUnitTest){test->name, run_case, .initial_state = test};
         }
     }

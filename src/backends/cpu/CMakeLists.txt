@@ -15,17 +15,29 @@ add_cpu_objects(rabbet_cpu ${engine_sources} ${CMAKE_CURRENT_BINARY_DIR}/fingerp
 
 # The kernels are compiled once for each instruction set, with the flags that follow its name.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)
-function(add_kernels isa)
+function(add_kernel_objects target isa sources)
   string(TOUPPER ${isa} upper)
-  add_cpu_objects(rabbet_kernels_${isa} ${kernel_sources})
-  target_compile_definitions(rabbet_kernels_${isa} PRIVATE ISA_${upper} ISA_TEXT="${isa}")
-  target_compile_options(rabbet_kernels_${isa} PRIVATE -fno-math-errno -ftree-vectorize ${ARGN})
+  add_cpu_objects(${target} ${sources})
+  target_compile_definitions(${target} PRIVATE ISA_${upper} ISA_TEXT="${isa}")
+  target_compile_options(${target} PRIVATE -fno-math-errno -ftree-vectorize ${ARGN})
+endfunction()
+
+function(add_kernels isa)
+  add_kernel_objects(rabbet_kernels_${isa} ${isa} "${kernel_sources}" ${ARGN})
+endfunction()
+
+# With a dot product of bytes, only the kernels that use it are compiled again.
+function(add_dot_kernels isa)
+  add_kernel_objects(rabbet_kernels_${isa}_dot ${isa} "kernels/kernels.c;kernels/integer_gemm.c" -DISA_DOT ${ARGN})
 endfunction()
 
 add_kernels(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 -mavx2 -mfma)
-  add_kernels(avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
+  set(avx512_flags -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
+  add_kernels(avx512 ${avx512_flags})
+  add_dot_kernels(avx512 ${avx512_flags} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernels(neon)
+  add_dot_kernels(neon -march=armv8.2-a+dotprod)
 endif()

@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/auxv.h>
 
+extern const Kernels kernels_dot_avx512;
 extern const Kernels kernels_avx512;
 extern const Kernels kernels_avx2;
+extern const Kernels kernels_dot_neon;
 extern const Kernels kernels_neon;
 extern const Kernels kernels_scalar;
 
@@ -12,12 +15,17 @@ const Kernels *isa_available(int index) {
     const Kernels *available[4] = {0};
     int count = 0;
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+    bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+    if (has_avx512 && __builtin_cpu_supports("avx512vnni"))
+        available[count++] = &kernels_dot_avx512;
+    if (has_avx512)
         available[count++] = &kernels_avx512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         available[count++] = &kernels_avx2;
 #elif defined(__aarch64__)
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        available[count++] = &kernels_dot_neon;
     available[count++] = &kernels_neon;
 #endif
     available[count++] = &kernels_scalar;

@@ -195,17 +195,11 @@ typedef void (*TileLoop)(const GemmPass *pass, int64_t begin, int64_t end, Fetch
         if ((vectors) <= PANEL_VECTORS || (rows) * (vectors) == BUSY_SUMS)                 \
             multiply_tiles(rows, vectors, pass, begin, end, fetcher);                      \
     }
-#define LIST_TILE(rows, vectors) [(rows)-1][(vectors)-1] = tiles_##rows##x##vectors,
-#define TILE_WIDTHS(TILE, rows) TILE(rows, 1) TILE(rows, 2) TILE(rows, 3) TILE(rows, 4)
-// clang-format off
-#define TILE_SIZES(TILE)                                           \
-    TILE_WIDTHS(TILE, 1) TILE_WIDTHS(TILE, 2) TILE_WIDTHS(TILE, 3) \
-    TILE_WIDTHS(TILE, 4) TILE_WIDTHS(TILE, 5) TILE_WIDTHS(TILE, 6) TILE(1, 8)
-// clang-format on
 
 TILE_SIZES(DEFINE_TILE)
+DEFINE_TILE(1, 8)
 
-static const TileLoop tile_loops[GEMM_TILE_ROWS][BUSY_SUMS] = {TILE_SIZES(LIST_TILE)};
+static const TileLoop tile_loops[GEMM_TILE_ROWS][BUSY_SUMS] = {TILE_SIZES(LIST_TILE) LIST_TILE(1, 8)};
 
 // Rows are shared evenly between the tiles, since a short last one would wait on its own sums.
 static void multiply(const GemmPass *pass) {

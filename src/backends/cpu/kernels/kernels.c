@@ -6,4 +6,7 @@
 
 KERNEL_GROUPS(DECLARE_GROUP)
 
-const Kernels ISA_NAME(kernels) = {ISA_TEXT, LANES, KERNEL_GROUPS(LIST_GROUP)};
+extern const IntegerGemmKernels DOT_NAME(integer_gemm_kernels);
+
+const Kernels DOT_NAME(kernels) = {ISA_TEXT, LANES,
+                                   KERNEL_GROUPS(LIST_GROUP) & DOT_NAME(integer_gemm_kernels)};

@@ -14,6 +14,8 @@
 #include "backends/cpu/kernels/dots.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/integer.h"
+#include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/kernels/matvec.h"
 #include "backends/cpu/kernels/normalization.h"
 #include "backends/cpu/kernels/pooling.h"
@@ -38,6 +40,7 @@
     GROUP(WinogradKernels, winograd)          \
     GROUP(DotKernels, dots)                   \
     GROUP(PoolingKernels, pooling)            \
+    GROUP(IntegerKernels, integer)            \
     GROUP(GemmKernels, gemm)
 // clang-format on
 
@@ -47,4 +50,6 @@ typedef struct Kernels {
     const char *name; // of the instruction set
     int lanes;
     KERNEL_GROUPS(KERNEL_GROUP_FIELD)
+    // An instruction set that adds a dot product of bytes has this group of its own, and shares the others.
+    const IntegerGemmKernels *integer_gemm;
 } Kernels;

@@ -21,3 +21,12 @@ INLINE void tile_prefetch(int rows, int vectors, const float *matrix, int64_t ro
             __builtin_prefetch((const char *)first + byte);
     }
 }
+
+// For a table of functions named tiles_ROWSxVECTORS.
+#define LIST_TILE(rows, vectors) [(rows)-1][(vectors)-1] = tiles_##rows##x##vectors,
+#define TILE_WIDTHS(TILE, rows) TILE(rows, 1) TILE(rows, 2) TILE(rows, 3) TILE(rows, 4)
+// clang-format off
+#define TILE_SIZES(TILE)                                           \
+    TILE_WIDTHS(TILE, 1) TILE_WIDTHS(TILE, 2) TILE_WIDTHS(TILE, 3) \
+    TILE_WIDTHS(TILE, 4) TILE_WIDTHS(TILE, 5) TILE_WIDTHS(TILE, 6)
+// clang-format on

@@ -41,6 +41,13 @@
 #include "backends/cpu/simd/scalar.h"
 #endif
 
+// For what is compiled a second time, where the instruction set may come with a dot product of bytes.
+#ifdef ISA_DOT
+#define DOT_NAME(name) ISA_NAME(name##_dot)
+#else
+#define DOT_NAME(name) ISA_NAME(name)
+#endif
+
 INLINE Vector vector_zero(void) {
     return vector_splat(0);
 }

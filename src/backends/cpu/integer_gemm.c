@@ -1,0 +1,155 @@
+#include "backends/cpu/integer_gemm.h"
+
+enum {
+    LINE_BYTES = 64,
+    MOST_ROWS = 96,
+    // The staged rows share the second-level cache with a panel and the next one.
+    STAGED_BYTES = 256 << 10,
+};
+
+// ---- Packing. The panels are followed by the columns' sums, their zero points, and whether any is not 0.
+// ----
+
+static int64_t padded_depth(const Kernels *kernels, int64_t depth) {
+    return round_up(depth, kernels->integer_gemm->word_depth);
+}
+
+static int64_t panel_bytes(const Kernels *kernels, int64_t depth, int64_t columns) {
+    return round_up(padded_depth(kernels, depth) * round_up(columns, kernels->lanes), LINE_BYTES);
+}
+
+size_t integer_gemm_packed_bytes(const Kernels *kernels, int64_t depth, int64_t columns) {
+    int64_t words = 2 * round_up(columns, kernels->lanes) + 1;
+    return panel_bytes(kernels, depth, columns) + round_up(words * (int64_t)sizeof(int32_t), LINE_BYTES);
+}
+
+IntegerMatrix integer_gemm_pack(const Kernels *kernels, const IntegerSource *source,
+                                const int32_t *zero_points, int step, void *memory) {
+    int64_t width = round_up(source->columns, kernels->lanes);
+    int32_t *sums = (int32_t *)((char *)memory + panel_bytes(kernels, source->depth, source->columns));
+    kernels->integer_gemm->pack(source, memory, sums);
+    bool has_zero_points = false;
+    for (int64_t i = 0; i < width; i++) {
+        int32_t zero_point = i < source->columns ? zero_points[i * step] - (source->is_signed ? 0 : 128) : 0;
+        sums[i] -= zero_point * (int32_t)source->depth;
+        sums[width + i] = zero_point;
+        has_zero_points |= zero_point != 0;
+    }
+    sums[2 * width] = has_zero_points;
+    return (IntegerMatrix){memory, source->depth, source->columns};
+}
+
+// ---- Multiplying ----
+
+// An odd number of cache lines keeps a tile's rows in different sets.
+static int64_t staged_stride(const Kernels *kernels, int64_t depth) {
+    return round_up(depth * integer_gemm_staged_size(kernels) + INTEGER_ROW_SLACK, LINE_BYTES) | LINE_BYTES;
+}
+
+static int64_t rows_at_once(const Kernels *kernels, int64_t depth) {
+    int64_t rows = MIN(STAGED_BYTES / staged_stride(kernels, depth), MOST_ROWS);
+    return round_up(rows, INTEGER_TILE_ROWS);
+}
+
+static size_t sum_bytes(const Kernels *kernels) {
+    return (size_t)MOST_ROWS * kernels->integer_gemm->panel_columns * sizeof(int32_t);
+}
+
+size_t integer_gemm_scratch_bytes(const Kernels *kernels, int64_t depth) {
+    return sum_bytes(kernels) + rows_at_once(kernels, depth) * staged_stride(kernels, depth);
+}
+
+static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging *staged, int32_t *sums) {
+    const Kernels *kernels = gemm->kernels;
+    const IntegerGemmKernels *own = kernels->integer_gemm;
+    const IntegerMatrix *right = &gemm->right;
+    const int8_t *panels = right->data;
+    int64_t depth = padded_depth(kernels, right->depth);
+    int64_t width = round_up(right->columns, kernels->lanes);
+    const int32_t *column_sums =
+        (const int32_t *)(panels + panel_bytes(kernels, right->depth, right->columns));
+    int32_t row_sums[MOST_ROWS];
+    bool has_zero_points = column_sums[2 * width];
+    if (has_zero_points)
+        own->sum_rows(staged->to, staged->to_stride, block.rows, right->depth, row_sums);
+    IntegerPass pass = {staged->to,
+                        staged->to_stride,
+                        block.rows,
+                        right->depth,
+                        .left_zero_point = gemm->left_coding.zero_point - (own->wants_unsigned ? 0 : 128),
+                        .row_sums = row_sums,
+                        .sums = sums};
+    int64_t element_size = gemm->rescale.gives_floats ? sizeof(float) : 1;
+    int64_t end = block.column + block.columns;
+    for (int64_t column = block.column; column < end; column += own->panel_columns) {
+        int64_t place = gemm->first_column + column;
+        pass.columns = MIN(own->panel_columns, end - column);
+        pass.panel = panels + column * depth;
+        pass.upcoming = panels + (column + pass.columns < end ? column + pass.columns : block.column) * depth;
+        pass.bias = gemm->bias ? gemm->bias + place : NULL;
+        pass.column_sums = column_sums + column;
+        pass.right_zero_points = has_zero_points ? column_sums + width + column : NULL;
+        own->multiply(&pass);
+        char *output = (char *)gemm->output + (block.row * gemm->output_stride + place) * element_size;
+        kernels->integer->rescale(&gemm->rescale, &(Sums){sums, own->panel_columns, block.rows, pass.columns,
+                                                          place, output, gemm->output_stride});
+    }
+}
+
+void integer_gemm_multiply_staged(const IntegerGemm *gemm, Block block, Stager stager, const void *context,
+                                  void *scratch) {
+    const Kernels *kernels = gemm->kernels;
+    const Staging blank = {.flip =
+                               gemm->left_coding.flip ^ (kernels->integer_gemm->wants_unsigned ? 0 : 0x80),
+                           .to = (uint8_t *)scratch + sum_bytes(kernels),
+                           .to_stride = staged_stride(kernels, gemm->right.depth)};
+    int64_t parts = divide_up(block.rows, rows_at_once(kernels, gemm->right.depth));
+    for (int64_t part = 0; part < parts; part++) {
+        Range rows = split_range(block.rows, INTEGER_TILE_ROWS, parts, part);
+        Block piece = {block.row + rows.begin, rows.end - rows.begin, block.column, block.columns};
+        stager(context, (Range){piece.row, piece.row + piece.rows}, &blank);
+        multiply_panels(gemm, piece, &blank, scratch);
+    }
+}
+
+static void stage_matrix(const void *context, Range rows, const Staging *blank) {
+    const IntegerGemm *gemm = context;
+    Staging staging = *blank;
+    staging.from = gemm->left + rows.begin * gemm->left_stride;
+    staging.from_stride = gemm->left_stride;
+    staging.end = gemm->left + (gemm->rows - 1) * gemm->left_stride + gemm->right.depth;
+    staging.rows = rows.end - rows.begin;
+    staging.length = gemm->right.depth;
+    gemm->kernels->integer_gemm->stage(&staging);
+}
+
+void integer_gemm_multiply(const IntegerGemm *gemm, Block block, void *scratch) {
+    integer_gemm_multiply_staged(gemm, block, stage_matrix, gemm, scratch);
+}
+
+// ---- Splitting ----
+
+// Tasks that share rows each stage them, so the columns are cut only where rows are few, and then once for
+// each thread.
+GemmSplit integer_gemm_split(const Kernels *kernels, int64_t rows, int64_t depth, int64_t columns,
+                             int threads) {
+    enum { LEAST_ROWS = 48, MEMORY_BOUND_ROWS = 3, RESCALING_DEPTH = 16 };
+    const IntegerGemmKernels *own = kernels->integer_gemm;
+    GemmSplit split = {rows, columns, INTEGER_TILE_ROWS, own->panel_columns, .is_by_rows = true};
+    int64_t panels = divide_up(columns, own->panel_columns);
+    double cycles = (double)MAX(rows, MEMORY_BOUND_ROWS) * (double)(depth + RESCALING_DEPTH) *
+                    (double)columns / (2 * kernels->lanes * own->word_depth);
+    int64_t tiles = divide_up(rows, INTEGER_TILE_ROWS);
+    int64_t tasks = split_tasks(cycles, tiles * panels, threads);
+    int64_t busy = MIN(tasks, threads);
+    split.row_parts = CLAMP(rows / LEAST_ROWS, 1, tasks);
+    split.column_parts = 1;
+    if (split.row_parts >= busy) {
+        split.row_parts -= split.row_parts % busy;
+    } else {
+        split.column_parts = MIN(busy, panels);
+        split.row_parts = MIN(divide_up(busy, split.column_parts), tiles);
+    }
+    split.tasks = split.row_parts * split.column_parts;
+    return split;
+}

@@ -1,0 +1,168 @@
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/simd/rounding.h"
+
+// ---- Rescaling sums, two vectors of columns at a time ----
+
+typedef enum Method { TO_FLOATS, BY_FLOATS, BY_FIXED_POINT } Method;
+
+// The parameters of a vector of columns.
+typedef struct Factors {
+    Vector scales;
+    Vector shifts;
+    Bits multipliers;
+    Bits exponents;
+    Bits halves;
+} Factors;
+
+INLINE Factors load_factors(Method method, const Rescale *rescale, int64_t column, int64_t count) {
+    Factors factors = {.shifts = vector_zero()};
+    if (count <= 0)
+        return factors;
+    if (method == BY_FIXED_POINT) {
+        factors.multipliers = bits_load_up_to(rescale->multipliers + column, count);
+        factors.exponents = bits_load_up_to(rescale->exponents + column, count);
+        factors.halves = (Bits)(((Words)bits_splat(1) << (Words)factors.exponents) >> 1);
+        return factors;
+    }
+    factors.scales = vector_load_up_to(rescale->scales + column, count);
+    if (rescale->shifts)
+        factors.shifts = vector_load_up_to(rescale->shifts + column, count);
+    return factors;
+}
+
+INLINE Vector scale_sums(const Factors *factors, const int32_t *sums) {
+    return vector_fma(bits_to_floats(bits_load(sums)), factors->scales, factors->shifts);
+}
+
+INLINE Bits requantize(Method method, const Factors *factors, const LaneRounder *rounder,
+                       const int32_t *sums) {
+    if (method == BY_FLOATS)
+        return bits_round_between(scale_sums(factors, sums), rounder->low, rounder->high) +
+               rounder->zero_point;
+    Bits high = bits_multiply_high(bits_load(sums), factors->multipliers);
+    Bits steps = (Bits)((Words)high + (Words)(factors->halves + (high >> 31))) >> factors->exponents;
+    return bits_clamp(steps, bits_round(rounder->low), bits_round(rounder->high)) + rounder->zero_point;
+}
+
+INLINE void rescale_by(Method method, const Rescale *rescale, const Sums sums) {
+    const LaneRounder rounder = lane_rounder(&rescale->rounder);
+    for (int64_t column = 0; column < sums.columns;) {
+        int64_t count = sums.columns - column;
+        const int32_t *from = sums.data + column;
+        Factors first = load_factors(method, rescale, sums.first_column + column, count);
+        if (method == TO_FLOATS) {
+            float *to = (float *)sums.output + column;
+            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride)
+                vector_store_up_to(
+                    to, vector_min(rounder.high, vector_max(rounder.low, scale_sums(&first, from))), count);
+            column += LANES;
+        } else if (count >= 2 * LANES) {
+            Factors second = load_factors(method, rescale, sums.first_column + column + LANES, LANES);
+            uint8_t *to = (uint8_t *)sums.output + column;
+            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride)
+                bits_store_bytes_twice(to, requantize(method, &first, &rounder, from),
+                                       requantize(method, &second, &rounder, from + LANES));
+            column += 2 * LANES;
+        } else {
+            uint8_t *to = (uint8_t *)sums.output + column;
+            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride)
+                bits_store_bytes_up_to(to, requantize(method, &first, &rounder, from), count);
+            column += LANES;
+        }
+    }
+}
+
+static void rescale_sums(const Rescale *rescale, const Sums *sums) {
+    if (rescale->gives_floats)
+        rescale_by(TO_FLOATS, rescale, *sums);
+    else if (rescale->multipliers)
+        rescale_by(BY_FIXED_POINT, rescale, *sums);
+    else
+        rescale_by(BY_FLOATS, rescale, *sums);
+}
+
+// ---- Into and out of integers ----
+
+typedef uint16_t Halves __attribute__((vector_size(sizeof(Vector) / 2)));
+
+static void quantize(const float *from, float scale, const Rounder *shared_rounder, DType dtype, void *to,
+                     int64_t count) {
+    const LaneRounder rounder = lane_rounder(shared_rounder);
+    bool is_wide = dtype_size(dtype) == 2;
+    for (int64_t i = 0; i < count; i += LANES) {
+        // Infinity with its lowest bit set would be NaN.
+        Vector steps = vector_min(rounder.high, vector_load_up_to(from + i, count - i) / scale);
+        Bits integers = round_steps(&rounder, steps);
+        Halves halves = __builtin_convertvector(integers, Halves);
+        if (!is_wide)
+            bits_store_bytes_up_to((uint8_t *)to + i, integers, count - i);
+        else if (count - i >= LANES)
+            memcpy((uint16_t *)to + i, &halves, sizeof halves);
+        else
+            copy_few_bytes((uint16_t *)to + i, &halves, 2 * ((count - i) & (LANES - 1)));
+    }
+}
+
+static void dequantize_halves(const uint16_t *from, bool is_signed, float scale, int32_t zero_point,
+                              float *to, int64_t count) {
+    int32_t flip = is_signed ? 0x8000 : 0;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = (float)((from[i] ^ flip) - flip - zero_point) * scale;
+}
+
+static void dequantize(const void *from, DType dtype, float scale, int32_t zero_point, float *to,
+                       int64_t count) {
+    if (dtype_size(dtype) == 2) {
+        dequantize_halves(from, dtype == RABBET_INT16, scale, zero_point, to, count);
+        return;
+    }
+    Coding coding = coding_of(dtype == RABBET_INT8, zero_point);
+    for (int64_t i = 0; i < count; i += LANES) {
+        Bits steps = decode_bytes(bits_load_bytes_up_to((const uint8_t *)from + i, count - i), coding);
+        vector_store_up_to(to + i, bits_to_floats(steps) * scale, count - i);
+    }
+}
+
+// ---- Between integers ----
+
+INLINE Bits combine_lanes(bool multiplies, const ByteOperand *operands, const LaneRounder *rounder, int64_t i,
+                          int64_t count) {
+    Vector a =
+        bits_to_floats(decode_bytes(bits_load_bytes_up_to(operands[0].data + i, count), operands[0].coding));
+    Vector b =
+        bits_to_floats(decode_bytes(bits_load_bytes_up_to(operands[1].data + i, count), operands[1].coding));
+    return round_steps(rounder, multiplies
+                                    ? a * b * (operands[0].scale * operands[1].scale)
+                                    : vector_fma(a, vector_splat(operands[0].scale), b * operands[1].scale));
+}
+
+INLINE void combine(bool multiplies, const ByteOperand *shared_operands, const Rounder *shared_rounder,
+                    uint8_t *to, int64_t count) {
+    const ByteOperand operands[] = {shared_operands[0], shared_operands[1]};
+    const LaneRounder rounder = lane_rounder(shared_rounder);
+    int64_t i = 0;
+    for (; i + 2 * LANES <= count; i += 2 * LANES)
+        bits_store_bytes_twice(to + i, combine_lanes(multiplies, operands, &rounder, i, LANES),
+                               combine_lanes(multiplies, operands, &rounder, i + LANES, LANES));
+    for (; i < count; i += LANES)
+        bits_store_bytes_up_to(to + i, combine_lanes(multiplies, operands, &rounder, i, count - i),
+                               count - i);
+}
+
+static void add(const ByteOperand operands[2], const Rounder *rounder, uint8_t *to, int64_t count) {
+    combine(false, operands, rounder, to, count);
+}
+
+static void multiply(const ByteOperand operands[2], const Rounder *rounder, uint8_t *to, int64_t count) {
+    combine(true, operands, rounder, to, count);
+}
+
+static void look_up(const uint8_t table[256], const uint8_t *from, uint8_t *to, int64_t count) {
+    int64_t i = 0;
+    for (; i + (int)sizeof(Octets) <= count; i += sizeof(Octets))
+        bits_store(to + i, (Bits)octets_look_up(table, (Octets)bits_load(from + i)));
+    for (; i < count; i++)
+        to[i] = table[from[i]];
+}
+
+const IntegerKernels ISA_NAME(integer_kernels) = {rescale_sums, quantize, dequantize, add, multiply, look_up};
