@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/text.h"
+#include "graph/selection.h"
 #include "ops/custom.h"
-#include "partition/selection.h"
 #include "passes/passes.h"
 #include "runtime/program.h"
 

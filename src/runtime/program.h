@@ -7,8 +7,8 @@
 
 #include <stdatomic.h>
 
+#include "graph/selection.h"
 #include "ops/op.h"
-#include "partition/selection.h"
 
 enum {
     MAX_BACKENDS = 8,

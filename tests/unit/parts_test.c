@@ -2,8 +2,8 @@
 #include "partition/parts.h"
 
 #include "graph/cut.h"
+#include "graph/selection.h"
 #include "graph/verify.h"
-#include "partition/selection.h"
 #include "support/testing.h"
 
 static Nature nature_of(const Node *node) {

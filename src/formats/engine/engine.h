@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "formats/format.h"
+#include "graph/selection.h"
 #include "graph/store.h"
-#include "partition/selection.h"
 
 #define ENGINE_DOMAIN "rabbet"
 #define STATE_NUMBER "state"

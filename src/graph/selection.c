@@ -1,4 +1,4 @@
-#include "partition/selection.h"
+#include "graph/selection.h"
 
 #include <ctype.h>
 
