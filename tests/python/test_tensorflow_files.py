@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from binding import Program, RabbetError
+from binding import Program, RabbetError, api
 from command_line import assert_same, chain_model, outputs, rabbet, refusal, report
 from google.protobuf import text_format
 from oracle import assert_outputs, floats
@@ -374,3 +374,15 @@ def test_keras_exports():
     check_model("saved", {"x": X}, {"output_0": model(X).numpy()})
     model.save("model.keras")
     assert "model.export(FOLDER)" in refusal("inspect", "model.keras")
+
+
+def test_a_load_that_copies_outlives_the_checkpoint():
+    table = floats(100, 1000)
+    module = tf.Module()
+    module.table = tf.Variable(table)
+    lookup = tf.function(lambda row: {"y": module.table[row]}, input_signature=[tf.TensorSpec([], tf.int32)])
+    tf.saved_model.save(module, "saved", signatures=lookup)
+    program = Program(Path("saved"), configure=lambda options: api.options_set_copy_files(options, True))
+    for path in Path("saved/variables").iterdir():
+        path.write_bytes(b"")
+    assert_same(program.run({"row": np.int32(99)})["y"], table[99])

@@ -28,8 +28,8 @@ static const char *plain_key(Arena *arena, const char *key) {
     return hexadecimal(arena, (Bytes){(const uint8_t *)key, strlen(key)});
 }
 
-static Error *map_part(Arena *arena, const char *path, Bytes *out_bytes) {
-    TRY(file_map(arena, path, out_bytes));
+static Error *map_part(const Checkpoint *checkpoint, const char *path, Bytes *out_bytes) {
+    TRY((checkpoint->is_copied ? file_map_copy : file_map)(checkpoint->arena, path, out_bytes));
     return foreign_check_weights(*out_bytes);
 }
 
@@ -37,7 +37,7 @@ static Error *read_index(Checkpoint *checkpoint, const char *path) {
     Arena *arena = checkpoint->arena;
     Bytes file;
     TableEntries entries;
-    TRY(map_part(arena, path, &file));
+    TRY(map_part(checkpoint, path, &file));
     TRY(table_read(arena, file, &entries));
     REQUIRE(entries.count > 0 && entries.items[0].key.size == 0, "it has no header");
     void *message = NULL;
@@ -52,8 +52,8 @@ static Error *read_index(Checkpoint *checkpoint, const char *path) {
     return NULL;
 }
 
-Error *checkpoint_open(Arena *arena, const char *prefix, Checkpoint *out_checkpoint) {
-    *out_checkpoint = (Checkpoint){arena, prefix};
+Error *checkpoint_open(Arena *arena, const char *prefix, bool is_copied, Checkpoint *out_checkpoint) {
+    *out_checkpoint = (Checkpoint){arena, prefix, is_copied};
     const char *path = arena_format(arena, "%s.index", prefix);
     return error_context(read_index(out_checkpoint, path), "%s", path);
 }
@@ -75,7 +75,7 @@ static Error *find_in_shard(Checkpoint *checkpoint, const char *path, const Tens
     Bytes *shard = map_get(&checkpoint->shards, path);
     if (!shard) {
         shard = ARENA_NEW(checkpoint->arena, Bytes);
-        TRY(map_part(checkpoint->arena, path, shard));
+        TRY(map_part(checkpoint, path, shard));
         map_put(checkpoint->arena, &checkpoint->shards, path, shard);
     }
     size_t size = tensor_bytes(tensor);

@@ -67,7 +67,8 @@ Error *tensorflow_read(Model *model, const ModelFile *file) {
     void *message = NULL;
     TRY((container->fits(file->bytes) ? proto_decode : proto_parse_text)(model->arena, container->schema,
                                                                          file->bytes, &message));
-    GraphSource source = {.decoder = {model->arena, .file = file->path ? file->bytes : (Bytes){0}}};
+    GraphSource source = {.decoder = {model->arena, .file = file->path ? file->bytes : (Bytes){0},
+                                      .copies_files = file->is_copied}};
     if (container->schema == &tensorflow_saved_model_schema) {
         TRY(tensorflow_open_saved_model(message, file, &source));
     } else if (container->schema == &tensorflow_meta_graph_schema) {

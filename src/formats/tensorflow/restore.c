@@ -60,8 +60,9 @@ static Error *find_value(Restorer *restorer, Origin origin, Tensor *out_tensor) 
     if (!key || !slice)
         return NULL;
     if (!restorer->checkpoint.arena)
-        TRY(error_context(checkpoint_open(decoder->arena, restorer->prefix, &restorer->checkpoint),
-                          "its checkpoint cannot be read"));
+        TRY(error_context(
+            checkpoint_open(decoder->arena, restorer->prefix, decoder->copies_files, &restorer->checkpoint),
+            "its checkpoint cannot be read"));
     TRY(checkpoint_read(&restorer->checkpoint, key, slice, out_tensor));
     if (out_tensor->is_mapped)
         map_put_address(decoder->arena, &decoder->mapped, out_tensor->data, out_tensor->data);

@@ -13,6 +13,7 @@ typedef struct TensorDecoder {
     Map mapped;            // by address: the data that lies in a mapped file other than `file`
     Bytes file;            // the model's own, if it is mapped
     size_t repeated_bytes; // that have been made up so far by repeating a tensor's last value
+    bool copies_files;
 } TensorDecoder;
 
 // An absent shape is a scalar's.
