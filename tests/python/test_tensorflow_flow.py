@@ -11,6 +11,8 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from tensorflow.python.ops import control_flow_util, list_ops
 from tensorflow_oracle import check_function, expected_outputs, make_graph, tf
 
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+
 v1 = tf.compat.v1
 raw = tf.raw_ops
 X = floats(2, 3)

@@ -7,6 +7,8 @@ from oracle import assert_outputs, floats
 from tensorflow.python.ops import control_flow_util
 from tensorflow_oracle import check_function, make_graph, tf
 
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+
 v1 = tf.compat.v1
 raw = tf.raw_ops
 X = floats(4, 3)
