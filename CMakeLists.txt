@@ -64,6 +64,7 @@ endif()
 
 if(SKBUILD OR (RABBET_TESTS AND NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(python)
+  add_subdirectory(plugins/tensorflow)
 endif()
 
 add_executable(varying_shapes EXCLUDE_FROM_ALL bench/varying_shapes.c)

@@ -7,7 +7,7 @@ TEST_PACKAGES := g++ libcmocka-dev graphviz pkgconf python3-dev
 LINT_PACKAGES := clang-format clang-tidy
 
 CONFIGURE := cmake -G Ninja --log-level=WARNING
-C_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+C_FILES = $(shell find include src cli plugins python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: all run bench install test test-build sanitized-build test-c test-python test-neon
 .PHONY: wheel test-package test-ray
@@ -47,7 +47,7 @@ else
 endif
 
 # `make bench ARGS=--help` lists the options.
-bench: all .venv-bench/installed
+bench: test-build .venv-bench/installed
 	@.venv-bench/bin/python -m bench $(ARGS)
 
 install: all

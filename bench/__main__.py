@@ -9,6 +9,7 @@ from bench.machine import describe_machine
 from bench.options import parse_options
 from bench.race import race
 from bench.report import as_json, as_markdown, escaped
+from bench.tensorflow_plugin import race_plugin
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -22,6 +23,9 @@ def main() -> int:
     make_missing(options.cases)
     if options.prepare_only:
         return 0 if all(case.model.exists() for case in options.cases) else 1
+    settings = options.settings
+    if not options.cases:
+        return 0 if race_plugin(settings.threads, settings.rounds * settings.seconds) else 1
     machine = describe_machine()
     results = []
     for number, case in enumerate(options.cases, 1):
@@ -32,7 +36,11 @@ def main() -> int:
         write_whole(options.json, as_json(results, options.settings, machine))
     if options.chart:
         write_whole(options.chart, as_chart(results, options.settings.threads))
-    return 0 if all(result.passed() for result in results) else 1
+    is_right = all(result.passed() for result in results)
+    if options.races_plugin:
+        print()
+        is_right &= race_plugin(settings.threads, settings.rounds * settings.seconds)
+    return 0 if is_right else 1
 
 
 if __name__ == "__main__":

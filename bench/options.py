@@ -47,6 +47,7 @@ class Options:
     json: Path | None
     chart: Path | None
     prepare_only: bool
+    races_plugin: bool
 
 
 def count(text: str) -> int:
@@ -98,6 +99,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--quick", action="store_true", help="one round of 0.3 seconds, for tuning")
     add("--portable", action="store_true", help="also check the answers of --backend portable")
     add("--peers-only", action="store_true", help="leave Rabbet out")
+    add("--tensorflow", action="store_true", help="only time the plug-in inside TensorFlow")
     add("--prepare", action="store_true", help="only fill the cache")
     add("--json", type=path, metavar="FILE", help="also write the results, with every round's time, to FILE")
     add("--chart", type=path, metavar="FILE", help="also draw the ratios, as SVG")
@@ -143,6 +145,6 @@ def parse_options() -> Options:
         seconds=arguments.seconds or (0.3 if arguments.quick else 1.0),
         check_portable=arguments.portable,
     )
-    return Options(
-        pick_cases(parser, arguments), settings, arguments.json, arguments.chart, arguments.prepare
-    )
+    cases = [] if arguments.tensorflow else pick_cases(parser, arguments)
+    races_plugin = arguments.tensorflow or not (arguments.models or arguments.folder or arguments.peers_only)
+    return Options(cases, settings, arguments.json, arguments.chart, arguments.prepare, races_plugin)

@@ -155,6 +155,10 @@ RABBET_API rabbet_error *rabbet_options_set_shape(rabbet_options *options, const
                                                   const int64_t *dims);
 // Fixes every dimension that has this name.
 RABBET_API rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, int64_t size);
+// Makes an input a constant, which can then be folded and packed like any weight. The tensor's memory is
+// borrowed, and must stay as it is while the model lives; the tensor itself may be freed.
+RABBET_API rabbet_error *rabbet_options_set_constant(rabbet_options *options, const char *input,
+                                                     const rabbet_tensor *tensor);
 // Chooses among the entry points of a TFLite file or a SavedModel. The default is "serving_default", or else
 // the first.
 RABBET_API rabbet_error *rabbet_options_set_signature(rabbet_options *options, const char *key);
@@ -217,8 +221,7 @@ RABBET_API void rabbet_options_set_precision(rabbet_options *options, rabbet_pre
 // The most that a session may take on a device for inner values and scratch. 0, the default, is no limit.
 RABBET_API void rabbet_options_set_workspace_limit(rabbet_options *options, size_t bytes);
 // The most host memory that each session may take for its values, plans and scratch. A run that needs more
-// fails with RABBET_OUT_OF_MEMORY before taking it, and the session stays usable. 0, the default, is no
-// limit.
+// fails with RABBET_OUT_OF_MEMORY before taking it, and the session stays usable. The default is 0: no limit.
 RABBET_API void rabbet_options_set_memory_limit(rabbet_options *options, size_t bytes);
 // The size of the program's own pool, as in rabbet_pool_create.
 RABBET_API void rabbet_options_set_threads(rabbet_options *options, int threads);
@@ -348,6 +351,30 @@ RABBET_API rabbet_error *rabbet_partition_model(const rabbet_partition *partitio
 // that no part gives, and unless the options say otherwise, its outputs are those that no part takes.
 RABBET_API rabbet_error *rabbet_model_join(rabbet_model *const *parts, int count,
                                            const rabbet_options *options, rabbet_model **out_model);
+
+// ---- Engines inside a TensorFlow graph ----
+//
+// The Nth engine is the node RabbetEngine_N, of the op RABBET_ENGINE_OP. Its attribute `graph` is a GraphDef
+// whose ends are RabbetInput_0, RabbetOutput_0 and so on. `Tin` and `Tout` are their types, `variables` lists
+// the inputs that are variables' values, and `precision` is a rabbet_precision.
+
+#define RABBET_ENGINE_OP "RabbetEngine"
+#define RABBET_ENGINE_INPUT "RabbetInput_"
+#define RABBET_ENGINE_OUTPUT "RabbetOutput_"
+
+// Gives what TensorFlow infers of one of a node's outputs, as an encoded OpInfo.TensorProperties that lasts
+// until the next call, or NULL. A node's ports are asked about in order, from 0.
+typedef const void *(*rabbet_describe_function)(void *context, const char *node, int port, size_t *out_size);
+
+// Replaces each segment of a binary GraphDef that Rabbet can run with an engine node. The options give the
+// selection, the engine limits, the precision and, as outputs, the nodes that are fetched or fed, which stay.
+// The caller releases the new GraphDef with free(); it is NULL if there are no engines. A graph that has
+// engine nodes already is left alone, and then the partition is NULL too.
+RABBET_API rabbet_error *rabbet_tensorflow_rewrite(const void *graph, size_t size,
+                                                   const rabbet_options *options,
+                                                   rabbet_describe_function describe, void *context,
+                                                   rabbet_partition **out_partition, void **out_graph,
+                                                   size_t *out_size);
 
 // ---- Programs: a model made ready to run ----
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "formats/onnx/onnx.h"
+#include "runtime/session.h"
 
 // One addition to the options, made under their arena's protection.
 typedef struct Addition {
@@ -14,6 +15,7 @@ typedef struct Addition {
     DType dtype;
     Shape shape;
     int64_t size;
+    const Tensor *value;
     CustomKernel kernel;
     SelectionRule rule;
 } Addition;
@@ -56,6 +58,14 @@ static Error *add_dim(void *context) {
     Arena *arena = addition->options->arena;
     VECTOR_PUSH(arena, &addition->options->dims,
                 (DimOption){arena_string(arena, addition->name), addition->size});
+    return NULL;
+}
+
+static Error *add_constant(void *context) {
+    const Addition *addition = context;
+    Arena *arena = addition->options->arena;
+    VECTOR_PUSH(arena, &addition->options->constants,
+                (ConstantOption){arena_string(arena, addition->name), *addition->value});
     return NULL;
 }
 
@@ -127,6 +137,13 @@ rabbet_error *rabbet_options_set_shape(rabbet_options *options, const char *inpu
 rabbet_error *rabbet_options_set_dim(rabbet_options *options, const char *name, int64_t size) {
     REQUIRE(size >= 0, "dimension '%s' cannot have the size %" PRId64, name, size);
     return add(add_dim, (Addition){options, name, .size = size});
+}
+
+rabbet_error *rabbet_options_set_constant(rabbet_options *options, const char *input,
+                                          const rabbet_tensor *tensor) {
+    REQUIRE(!tensor->device_type && tensor->datum.tensor.dtype != RABBET_LIST,
+            "the constant for input '%s' must be a plain tensor in host memory", input);
+    return add(add_constant, (Addition){options, input, .value = &tensor->datum.tensor});
 }
 
 rabbet_error *rabbet_options_set_signature(rabbet_options *options, const char *key) {

@@ -1,6 +1,6 @@
 #include "api/host.h"
 #include "driver/join.h"
-#include "driver/split.h"
+#include "driver/rewrite.h"
 
 rabbet_error *rabbet_model_partition(rabbet_model *model, const rabbet_options *options,
                                      rabbet_partition **out_partition) {
@@ -27,4 +27,16 @@ rabbet_error *rabbet_partition_model(const rabbet_partition *partition, int inde
 rabbet_error *rabbet_model_join(rabbet_model *const *parts, int count, const rabbet_options *options,
                                 rabbet_model **out_model) {
     return models_join(parts, count, options_or_defaults(options), out_model);
+}
+
+rabbet_error *rabbet_tensorflow_rewrite(const void *graph, size_t size, const rabbet_options *options,
+                                        rabbet_describe_function describe, void *context,
+                                        rabbet_partition **out_partition, void **out_graph,
+                                        size_t *out_size) {
+    Bytes result = {0};
+    TRY(graph_rewrite((Bytes){graph, size}, options_or_defaults(options), (Describer){describe, context},
+                      out_partition, &result));
+    *out_graph = (void *)result.data;
+    *out_size = result.size;
+    return NULL;
 }

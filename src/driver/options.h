@@ -17,6 +17,11 @@ typedef struct ShapeOption {
     Shape shape;
 } ShapeOption;
 
+typedef struct ConstantOption {
+    const char *input;
+    Tensor value; // whose data is the user's
+} ConstantOption;
+
 typedef struct DimOption {
     const char *name;
     int64_t size;
@@ -28,6 +33,7 @@ typedef struct rabbet_options {
     StringVector outputs;
     VECTOR(ShapeOption) shapes;
     VECTOR(DimOption) dims;
+    VECTOR(ConstantOption) constants;
     const char *signature;
     CustomKernels kernels;
     bool copies_files;

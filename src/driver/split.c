@@ -6,8 +6,6 @@
 #include "driver/weigh.h"
 #include "graph/cut.h"
 
-enum { DEFAULT_MIN_NODES = 3 };
-
 typedef struct Splitter {
     Arena *arena;
     rabbet_model *model;
@@ -105,10 +103,10 @@ static void adopt_loose_ends(Arena *arena, const Graph *graph, Part *parts, int 
     }
 }
 
-static void add_part(Splitter *splitter, const Part *part, const Node *parent, const char **reasons_by_node) {
+void split_add_part(rabbet_partition *split, const Part *part, const char *backend, const Node *parent,
+                    const char *const *reasons_by_node) {
     const Piece *piece = part->piece;
-    const char *backend = piece->owner ? ((const Turn *)piece->owner)->backend : NULL;
-    const char **reasons = backend ? NULL : ARENA_ARRAY(splitter->arena, const char *, piece->nodes.count);
+    const char **reasons = backend ? NULL : ARENA_ARRAY(split->arena, const char *, piece->nodes.count);
     for (int i = 0; i < piece->nodes.count && reasons; i++)
         reasons[i] = reasons_by_node[piece->nodes.items[i]->index];
     rabbet_part summary = {
@@ -124,7 +122,7 @@ static void add_part(Splitter *splitter, const Part *part, const Node *parent, c
         .control_inputs = (const Node *const *)part->control_inputs.items,
         .control_input_count = part->control_inputs.count,
     };
-    VECTOR_PUSH(splitter->arena, &splitter->split->parts, (SplitPart){summary, *part});
+    VECTOR_PUSH(split->arena, &split->parts, (SplitPart){summary, *part});
 }
 
 static void split_graph(Splitter *splitter, const Graph *graph, const Node *parent) {
@@ -144,8 +142,10 @@ static void split_graph(Splitter *splitter, const Graph *graph, const Node *pare
     Part *parts = parts_find(arena, graph, &pieces, nature_of, last->is_needed);
     if (!parent && pieces.count > 0)
         adopt_loose_ends(arena, graph, parts, pieces.count);
-    for (int i = 0; i < pieces.count; i++)
-        add_part(splitter, &parts[i], parent, reasons);
+    for (int i = 0; i < pieces.count; i++) {
+        const Turn *turn = pieces.items[i]->owner;
+        split_add_part(splitter->split, &parts[i], turn ? turn->backend : NULL, parent, reasons);
+    }
 }
 
 // The bodies of control flow that is left out are split in turn, which makes the list grow as it is read.

@@ -1,6 +1,7 @@
 #include "driver/tailor.h"
 
 #include "driver/lower.h"
+#include "graph/constant.h"
 #include "graph/cut.h"
 
 typedef struct Tailor {
@@ -123,6 +124,28 @@ static Error *fix_shape(Tailor *tailor, const ShapeOption *option) {
     return NULL;
 }
 
+static Error *fix_constant(Tailor *tailor, const ConstantOption *option) {
+    Graph *graph = tailor->model->graph;
+    Value *input = map_get(&tailor->values, option->input);
+    REQUIRE(contains(&graph->inputs, input), "the model has no input '%s' to make a constant", option->input);
+    REQUIRE(input->tensor.dtype == option->value.dtype &&
+                !shape_differs(value_shape(input), &option->value.shape),
+            "input '%s' is %s %s, so it cannot be the constant %s %s", option->input,
+            dtype_name(input->tensor.dtype), shape_text(value_shape(input)).text,
+            dtype_name(option->value.dtype), shape_text(&option->value.shape).text);
+    Value *constant = constant_borrow(graph, input->name, &option->value);
+    value_replace(input, constant);
+    for (int i = 0; i < tailor->outputs.count; i++)
+        tailor->outputs.items[i] = tailor->outputs.items[i] == input ? constant : tailor->outputs.items[i];
+    int kept = 0;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (graph->inputs.items[i] != input)
+            graph->inputs.items[kept++] = graph->inputs.items[i];
+    }
+    graph->inputs.count = kept;
+    return NULL;
+}
+
 // Lowers what leads to the value, if it can be, to learn what the file does not declare.
 static void infer_type(Tailor *tailor, Value *value) {
     graph_set_outputs(tailor->model->graph, VALUES(value));
@@ -153,13 +176,16 @@ static Error *type_new_input(Tailor *tailor, const InputOption *option) {
 
 static Error *tailor_model(Tailor *tailor) {
     const Options *options = tailor->options;
-    tailor->model->is_as_read =
-        options->inputs.count + options->outputs.count + options->dims.count + options->shapes.count == 0;
+    tailor->model->is_as_read = options->inputs.count + options->outputs.count + options->dims.count +
+                                    options->shapes.count + options->constants.count ==
+                                0;
     TRY(find_ends(tailor));
     for (int i = 0; i < options->dims.count; i++)
         TRY(fix_dim(tailor, &options->dims.items[i]));
     for (int i = 0; i < options->shapes.count; i++)
         TRY(fix_shape(tailor, &options->shapes.items[i]));
+    for (int i = 0; i < options->constants.count; i++)
+        TRY(fix_constant(tailor, &options->constants.items[i]));
     if (options->inputs.count + options->outputs.count == 0)
         return NULL;
     for (int i = 0; i < options->inputs.count; i++)

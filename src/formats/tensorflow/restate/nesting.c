@@ -6,6 +6,7 @@
 #include "formats/tensorflow/lower/control_flow.h"
 #include "formats/tensorflow/lower/variables.h"
 #include "formats/tensorflow/restate/copying.h"
+#include "graph/constant.h"
 
 enum { SCOPE_CONDITION, SCOPE_BODY };
 
@@ -472,6 +473,10 @@ static void copy_all(Nester *nester, Graph *copy) {
     nester->inputs = ARENA_ARRAY(nester->arena, Value *, graph->value_count);
     for (int i = 0; i < graph->inputs.count; i++)
         nester->inputs[graph->inputs.items[i]->index] = copy->inputs.items[i];
+    for (int i = 0; i < graph->constants.count; i++) { // inputs that the user has fixed
+        const Value *constant = graph->constants.items[i];
+        nester->inputs[constant->index] = constant_borrow(copy, constant->name, &constant->tensor);
+    }
     for (int port = 0; port < graph->outputs.count; port++) {
         if (survey->wishes[port] == WISH_KEEP)
             ask_value(nester, &scope, graph->outputs.items[port].value);
