@@ -11,12 +11,16 @@ if(TARGET rabbet_cuda)
   install(TARGETS rabbet_cuda DESTINATION rabbet COMPONENT wheel)
 endif()
 
-# The command's libraries come along, but for those that Python itself needs.
+# The command's libraries come along, with their licences, but for those that Python itself needs.
 install(CODE [[
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:rabbet_cli> RESOLVED_DEPENDENCIES_VAR libraries
        PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|pthread|z|crypto|rabbet)\\.so")
   foreach(library ${libraries})
     cmake_path(GET library FILENAME name)
     file(COPY_FILE ${library} ${CMAKE_INSTALL_PREFIX}/rabbet/${name})
+    execute_process(COMMAND dpkg-query --search */${name} OUTPUT_VARIABLE owner)
+    string(REGEX MATCH "^[^:]+" package "${owner}")
+    file(INSTALL /usr/share/doc/${package}/copyright DESTINATION ${CMAKE_INSTALL_PREFIX}/rabbet/licences
+         RENAME ${name}.txt OPTIONAL)
   endforeach()
 ]] COMPONENT wheel)

@@ -84,6 +84,9 @@ static Error *prepare(const Conversion *conversion, Model *out_model) {
     if (!format->raise)
         return error_unsupported("Rabbet writes the format %s only from a model that is in it, unchanged",
                                  format->name);
+    if (source.has_other_signatures)
+        warning_report(&options->warnings,
+                       error_unsupported("the model has several signatures, and only the default is kept"));
     return rewrite_at_some_opset(conversion, &source, out_model);
 }
 

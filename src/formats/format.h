@@ -12,9 +12,10 @@ typedef struct Model {
     Arena *arena; // holds the graph and the mapped files
     const Format *format;
     Graph *graph;
-    CustomKernels kernels; // the user's, which come before any lowering
-    const void *record;    // the format's own
-    bool is_as_read;       // the graph is all that the file holds, and no more
+    CustomKernels kernels;     // the user's, which come before any lowering
+    const void *record;        // the format's own
+    bool is_as_read;           // the graph is all that the file holds, and no more
+    bool has_other_signatures; // and the user did not choose among them
     bool has_stale_shapes; // an input's shape has changed since the file declared those of computed values
     // 0, unless the model is lowered only to be raised to its own format at this opset. Lowering may then
     // keep whole what it would expand.

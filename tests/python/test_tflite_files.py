@@ -252,3 +252,8 @@ def test_inspect_reports_and_draws():
 def test_a_wrong_declared_shape_does_not_reach_onnx():
     rabbet("convert", save(op_net("ABS", X, results=Tensor(shape=(3,)))), "model.onnx")
     assert report("inspect", "model.onnx")["outputs"][0]["shape"] == [2, 4]
+
+
+def test_a_conversion_says_that_it_keeps_one_signature():
+    assert "only the default is kept" in rabbet("convert", save(rich_net()), "model.onnx").stderr
+    assert rabbet("convert", "model.tflite", "model.onnx", "--signature", "negate").stderr == ""

@@ -352,6 +352,7 @@ Error *tflite_read(Model *model, const ModelFile *file) {
                      .source = {root, file->path != NULL, .room = room}, .root = model->graph};
     TRY(survey_model(&reader, file->bytes));
     TRY(choose_signature(&reader, file->signature, &record->signature));
+    model->has_other_signatures = !file->signature && reader.model->signature_defs.count > 1;
     int64_t index = record->signature ? record->signature->subgraph_index : 0;
     REQUIRE(index < reader.model->subgraphs.count, "the model has no subgraph %" PRId64, index);
     Subgraph *entry = &reader.subgraphs[index];
