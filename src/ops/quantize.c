@@ -155,6 +155,7 @@ typedef struct Job {
     bool is_uniform;
     DType precision;
     bool saturates;
+    bool ties_away;
     void (*finish)(const struct Job *job, Chunk *chunk, void *to);
 } Job;
 
@@ -251,6 +252,8 @@ static void quantize_to_integers(const Job *job, Chunk *chunk, void *to) {
     int count = chunk->count;
     int32_t integers[CHUNK];
     divide_by_scales(job, chunk);
+    for (int i = 0; job->ties_away && i < count; i++)
+        chunk->values[i] = roundf(chunk->values[i]);
     for (int i = 0; i < count; i++) {
         float whole = (chunk->values[i] + rounder) - rounder + chunk->zero_points[i];
         whole = whole > low ? whole : low;
@@ -263,16 +266,20 @@ static void quantize_to_integers(const Job *job, Chunk *chunk, void *to) {
 
 static Error *run_quantize(const OpCall *call) {
     Job job = {.saturates = node_int(call->node, "saturate") != 0,
+               .ties_away = node_int(call->node, "ties_away") != 0,
                .finish = dtype_is_float(call->outputs[0]->dtype) ? quantize_to_floats : quantize_to_integers};
     TRY(read_precision(call, &job.precision));
     return run_chunks(call, job);
 }
 
+// `ties_away` is our own attribute. It says that the model's own runtime rounds as LiteRT does: ties go away
+// from zero, and convolutions are rescaled in fixed point, which integer kernels follow to the bit.
 #define SHARED_RULES INT_RULE("axis", 1), INT_RULE("block_size", 0), INT_RULE("output_dtype", 0)
 
 static const Op ops[] = {
     {"QuantizeLinear", 2, 3,
-     .attributes = RULES(SHARED_RULES, INT_RULE("precision", 0), INT_RULE("saturate", 1)),
+     .attributes = RULES(SHARED_RULES, INT_RULE("precision", 0), INT_RULE("saturate", 1),
+                         OPTIONAL_RULE("ties_away", INT)),
      .accepts = WIDE_DTYPES | DTYPE(INT32), .infer = infer_quantize, .run = run_quantize},
     {"DequantizeLinear", 2, 3, .attributes = RULES(SHARED_RULES), .traits = OP_NEVER_FOLDED,
      .accepts = NARROW_DTYPES | DTYPES_INDEX | DTYPE(UINT32), .infer = infer_dequantize,

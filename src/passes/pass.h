@@ -15,6 +15,7 @@ bool fold_constants(Node *node);
 bool fold_padding(Node *node);
 bool gather_before_dequantizing(Node *node);
 bool fold_without_growth(Node *node);
+bool move_as_integers(Node *node);
 bool recognize_activation(Node *node);
 bool recognize_attention(Node *node);
 bool recognize_normalization(Node *node);

@@ -16,7 +16,8 @@ typedef enum Stage {
     EARLY = 1 << 0,
     LAYOUT = 1 << 1,
     LATE = 1 << 2,
-    ALWAYS = EARLY | LAYOUT | LATE,
+    LAST = 1 << 3, // not for a graph that goes to a file
+    ALWAYS = EARLY | LAYOUT | LATE | LAST,
 } Stage;
 
 typedef struct Pass {
@@ -56,6 +57,7 @@ static const Pass passes[] = {
     {"padding", "Let Conv add the zeros of a Pad", EARLY | LATE, fold_padding},
     {"pooling", "Recognize global average pooling", LATE, .graph_rule = recognize_global_pooling},
     {"unit-axes", "Reshape where a Transpose moves only axes of size 1", LATE, transpose_as_reshape},
+    {"integers", "Move quantized values without dequantizing them", LAST, move_as_integers},
 };
 // clang-format on
 
@@ -170,6 +172,8 @@ Error *passes_optimize(Graph *graph, const PassOptions *options) {
     TRY(run_until_settled(&optimizer, EARLY, graph));
     TRY(run_until_settled(&optimizer, LAYOUT, graph));
     TRY(run_until_settled(&optimizer, LATE, graph));
+    if (!options->is_for_file)
+        TRY(run_until_settled(&optimizer, LAST, graph));
     // If the rounds ran out, the last of them may have left dead code and stale shapes.
     return optimizer.has_changed ? run_pass(&optimizer, &passes[0], graph) : NULL;
 }

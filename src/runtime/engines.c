@@ -1,5 +1,6 @@
 #include "runtime/engines.h"
 
+#include "ops/groups.h"
 #include "runtime/stages.h"
 
 // One back end's turn at one stage.
@@ -8,12 +9,56 @@ typedef struct Offer {
     const Backend *backend;
 } Offer;
 
+static bool backend_supports(const Backend *backend, const Node *node) {
+    return backend->table->supports(backend->context, node, &(const char *){NULL});
+}
+
+// Whether the node is the op of a quantized group, some of which the back end cannot run.
+static bool refuses_some_of_group(const Backend *backend, const Node *node) {
+    QuantizedGroup group;
+    if (!node || node_has_scaling(node) || !match_quantized_group(node, &group))
+        return false;
+    bool refuses = !backend_supports(backend, node) || !backend_supports(backend, group.quantize) ||
+                   (group.activation && !backend_supports(backend, group.activation));
+    for (int slot = 0; slot < node->input_count; slot++) {
+        const Node *dequantize = match_dequantize(node->inputs[slot]);
+        refuses |= dequantize && !backend_supports(backend, dequantize);
+    }
+    return refuses;
+}
+
+static bool would_cut_group(const Backend *backend, const Node *node) {
+    if (node_is(node, "DequantizeLinear")) {
+        for (const Use *use = node->outputs[0]->uses; use; use = use->next) {
+            if (refuses_some_of_group(backend, use->node))
+                return true;
+        }
+        return false;
+    }
+    if (node_is(node, "QuantizeLinear"))
+        node = node->inputs[0]->producer;
+    if ((node_is(node, "Relu") || node_is(node, "Clip")) &&
+        refuses_some_of_group(backend, node->inputs[0]->producer))
+        return true;
+    return refuses_some_of_group(backend, node);
+}
+
+// A quantized group is left whole for a later back end. The last one takes what it can, and so does one that
+// the user has named.
 static bool backend_takes(const void *owner, const Node *node, const char **out_reason) {
     const Offer *offer = owner;
     Verdict verdict = selection_judge(&offer->program->selection, offer->program->nature_of, node);
-    if (verdict_allows(verdict, offer->backend->name))
-        return offer->backend->table->supports(offer->backend->context, node, out_reason);
-    *out_reason = verdict.reason ? verdict.reason : "it is assigned to another back end";
+    const Backend *backend = offer->backend;
+    if (!verdict_allows(verdict, backend->name)) {
+        *out_reason = verdict.reason ? verdict.reason : "it is assigned to another back end";
+        return false;
+    }
+    if (!backend->table->supports(backend->context, node, out_reason))
+        return false;
+    bool is_last = backend == &offer->program->backends[offer->program->backend_count - 1];
+    if (is_last || verdict.backend || !would_cut_group(backend, node))
+        return true;
+    *out_reason = "it cannot run the rest of the node's quantized group";
     return false;
 }
 

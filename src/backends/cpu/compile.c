@@ -36,6 +36,7 @@ typedef struct Compilation {
     Draft **owners;  // likewise
     bool *is_output; // by value index
     bool *is_copied; // likewise: a constant that has been packed or aligned
+    int *bypasses;   // likewise
     Draft *current;
     VECTOR(Keepsake) keepsakes; // of the current step
     bool has_freed_weights;
@@ -70,6 +71,29 @@ void compile_claim(Compiler *compiler, const Node *node) {
     compilation->owners[node->index] = compilation->current;
     VECTOR_PUSH(compiler->arena, &compilation->current->step->nodes, node);
 }
+
+void compile_bypass(Compiler *compiler, const Value *value) {
+    ((Compilation *)compiler)->bypasses[value->index]++;
+    if (compile_is_private(compiler, value) && compile_can_claim(compiler, value->producer))
+        compile_claim(compiler, value->producer);
+}
+
+static bool is_bypassed(const Compilation *compilation, const Node *node) {
+    const Value *value = node->outputs[0];
+    int bypasses = compilation->bypasses[value->index];
+    if (bypasses == 0 || compilation->is_output[value->index])
+        return false;
+    for (const Use *use = value->uses; use; use = use->next)
+        bypasses -= !op_has(use->node->op, OP_READS_SHAPE_ONLY);
+    return bypasses == 0;
+}
+
+static void plan_nothing(Planner *planner, const void *compiled) {
+    (void)planner;
+    (void)compiled;
+}
+
+static const StepKind bypassed_step = {.plan = plan_nothing};
 
 // The constants that weights consist of.
 static ValueList constants_of(const Value *const *weights) {
@@ -253,6 +277,7 @@ Error *engine_compile(Engine *engine) {
         .is_member = ARENA_ARRAY(scratch, bool, node_limit),
         .owners = ARENA_ARRAY(scratch, Draft *, node_limit),
         .is_output = ARENA_ARRAY(scratch, bool, segment->value_count),
+        .bypasses = ARENA_ARRAY(scratch, int, segment->value_count),
         .is_copied = ARENA_ARRAY(scratch, bool, segment->value_count),
     };
     for (int i = 0; i < segment->node_count; i++)
@@ -266,7 +291,9 @@ Error *engine_compile(Engine *engine) {
             const char *reason = NULL;
             if (compilation.owners[node->index] || !kinds[kind]->supports(node, &reason))
                 continue;
-            if (!kinds[kind]->pays || kinds[kind]->pays(&compilation.compiler, node))
+            if (is_bypassed(&compilation, node))
+                compile_step(&compilation, &bypassed_step, node);
+            else if (!kinds[kind]->pays || kinds[kind]->pays(&compilation.compiler, node))
                 compile_step(&compilation, kinds[kind], node);
         }
     }

@@ -60,6 +60,9 @@ const Node *compile_follower(const Compiler *compiler, const Value *value);
 // Adds a node to the step being compiled, which will run after everything that its nodes read. No path may
 // leave the step and come back: that holds if the values between its nodes are private.
 void compile_claim(Compiler *compiler, const Node *node);
+// Says that one reading of a value is not needed, since the step reads what its producer reads. Once no
+// reading is, it is not computed.
+void compile_bypass(Compiler *compiler, const Value *value);
 
 typedef struct Packed {
     void *data;     // aligned to a cache line, and lasting as long as the engine

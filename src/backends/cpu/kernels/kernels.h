@@ -16,6 +16,7 @@
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/integer.h"
 #include "backends/cpu/kernels/integer_gemm.h"
+#include "backends/cpu/kernels/integer_windows.h"
 #include "backends/cpu/kernels/matvec.h"
 #include "backends/cpu/kernels/normalization.h"
 #include "backends/cpu/kernels/pooling.h"
@@ -41,6 +42,7 @@
     GROUP(DotKernels, dots)                   \
     GROUP(PoolingKernels, pooling)            \
     GROUP(IntegerKernels, integer)            \
+    GROUP(IntegerWindowKernels, integer_windows) \
     GROUP(GemmKernels, gemm)
 // clang-format on
 

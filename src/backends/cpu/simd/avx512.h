@@ -27,8 +27,12 @@ INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
 }
 
 INLINE Vector vector_accumulate(Vector sum, Vector a, Vector b) {
+#ifdef ISA_EMULATED
+    return vector_fma(a, b, sum);
+#else
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
+#endif
 }
 
 INLINE Vector vector_min(Vector a, Vector b) {

@@ -23,7 +23,7 @@
 // INLINE is for functions whose constant arguments must shape the code. UNROLL goes before a loop of constant
 // length, so that the arrays that it indexes become registers. Under the sanitizer both would only slow the
 // build.
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(ISA_EMULATED)
 #define INLINE static inline
 #define UNROLL
 #else

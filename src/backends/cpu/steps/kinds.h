@@ -6,6 +6,12 @@
 
 // clang-format off
 #define STEP_KINDS(KIND)    \
+    KIND(integer_depthwise_step) \
+    KIND(integer_conv_step) \
+    KIND(integer_matmul_step) \
+    KIND(integer_pool_step) \
+    KIND(table_step) \
+    KIND(integer_binary_step) \
     KIND(recurrent_step)    \
     KIND(dense_step)        \
     KIND(winograd_step)     \
@@ -22,6 +28,7 @@
     KIND(indexed_step)      \
     KIND(one_hot_step)      \
     KIND(elementwise_step)  \
+    KIND(quantize_step)     \
     KIND(cast_step)         \
     KIND(pad_step)          \
     KIND(movement_step)     \

@@ -76,6 +76,7 @@ static void fit_floats(Raising *raising) {
 }
 
 Error *raise_quantize(Raising *raising) {
+    raising_drop(raising, "ties_away");
     Builder *builder = raising->builder;
     const Node *node = raising->node;
     DType dtype = node->outputs[0]->tensor.dtype;

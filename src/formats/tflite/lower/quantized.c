@@ -30,10 +30,11 @@ static Value *build_conversion(Builder *builder, const char *op_name, Value *val
                      quantization->scales.count);
     // Old files give a bias the axis of its weights.
     int axis = shape.rank == 0 ? 1 : value_rank(value) == 1 ? 0 : quantization->axis;
-    return build_with(
-        builder, op_name,
-        ATTRIBUTES(int_attribute("axis", axis), int_attribute("block_size", quantization->block_size)), value,
-        scale, zero_point);
+    AttributeList attributes =
+        ATTRIBUTES(int_attribute("axis", axis), int_attribute("block_size", quantization->block_size),
+                   int_attribute("ties_away", 1));
+    attributes.count -= !text_equal(op_name, "QuantizeLinear");
+    return build_with(builder, op_name, attributes, value, scale, zero_point);
 }
 
 Value *tflite_dequantize(Builder *builder, Value *integers, const Quantization *quantization) {

@@ -1,0 +1,246 @@
+#include "backends/cpu/quantized.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "backends/cpu/tail.h"
+#include "ops/weights.h"
+
+// ---- Activations ----
+
+// Two such scales can be multiplied, and divided by a third, without leaving the range of floats.
+static bool is_usual_scale(float scale) {
+    return scale >= 0x1p-40F && scale <= 0x1p20F;
+}
+
+bool conversion_is_plain(const Node *node, DTypeSet dtypes) {
+    if (!node_has_scaling(node))
+        return false;
+    Scaling scaling = scaling_of(node);
+    const Value *reals = node_is(node, "QuantizeLinear") ? node->inputs[0] : node->outputs[0];
+    int64_t precision = node_int(node, "precision");
+    return scaling.count == 1 && dtype_in(scaling.dtype, dtypes) && reals->tensor.dtype == RABBET_FLOAT32 &&
+           scaling.scales->dtype == RABBET_FLOAT32 && (precision == 0 || precision == RABBET_FLOAT32) &&
+           is_usual_scale(scaling_scale(&scaling, 0));
+}
+
+Rounder rounder_of(const Node *quantize) {
+    Scaling scaling = scaling_of(quantize);
+    int32_t zero_point = (int32_t)scaling_zero_point(&scaling, 0);
+    int32_t steps = 1 << dtype_bits(scaling.dtype);
+    int32_t low = (dtype_in(scaling.dtype, DTYPES_SIGNED) ? -steps / 2 : 0) - zero_point;
+    return (Rounder){(float)low, (float)(low + steps - 1), zero_point, node_int(quantize, "ties_away") != 0};
+}
+
+bool quantized_input_is_at_hand(const Compiler *compiler, const Value *value) {
+    const Node *node = match_dequantize(value);
+    return node && conversion_is_plain(node, DTYPES_BYTE) &&
+           (compile_can_claim(compiler, node) || value_is_constant(node->inputs[0]));
+}
+
+QuantizedInput quantized_input_take(Compiler *compiler, const Value *value) {
+    Scaling scaling = scaling_of(value->producer);
+    compile_bypass(compiler, value);
+    return (QuantizedInput){
+        value->producer->inputs[0], scaling_scale(&scaling, 0),
+        coding_of(scaling.dtype == RABBET_INT8, (int32_t)scaling_zero_point(&scaling, 0))};
+}
+
+static const Node *following_clamp(const Compiler *compiler, const Value *value, Activation *out_clamp) {
+    const Node *node = compile_follower(compiler, value);
+    if (activation_of_node(node, out_clamp) && out_clamp->kind == ACTIVATION_CLAMP)
+        return node;
+    *out_clamp = (Activation){ACTIVATION_CLAMP, -INFINITY, INFINITY};
+    return NULL;
+}
+
+static const Node *following_quantize(const Compiler *compiler, const Value *value) {
+    const Node *node = compile_follower(compiler, value);
+    return node_is(node, "QuantizeLinear") && conversion_is_plain(node, DTYPES_BYTE) ? node : NULL;
+}
+
+bool quantized_output_is_at_hand(const Compiler *compiler, const Value *value) {
+    const Node *clamp = following_clamp(compiler, value, &(Activation){0});
+    return following_quantize(compiler, clamp ? clamp->outputs[0] : value);
+}
+
+static float round_bound(const Rounder *rounder, float steps) {
+    return CLAMP(rounder->ties_away ? roundf(steps) : nearbyintf(steps), rounder->low, rounder->high);
+}
+
+QuantizedOutput quantized_output_take(Compiler *compiler, const Value *value) {
+    Activation bounds;
+    const Node *clamp = following_clamp(compiler, value, &bounds);
+    if (clamp) {
+        compile_claim(compiler, clamp);
+        value = clamp->outputs[0];
+    }
+    const Node *quantize = following_quantize(compiler, value);
+    if (!quantize)
+        return (QuantizedOutput){value, true, 1, {bounds.alpha, bounds.beta}};
+    compile_claim(compiler, quantize);
+    Scaling scaling = scaling_of(quantize);
+    float scale = scaling_scale(&scaling, 0);
+    Rounder whole = rounder_of(quantize);
+    return (QuantizedOutput){quantize->outputs[0],
+                             false,
+                             scale,
+                             {round_bound(&whole, bounds.alpha / scale),
+                              round_bound(&whole, bounds.beta / scale), whole.zero_point, whole.ties_away}};
+}
+
+// ---- Weights ----
+
+bool quantized_weights_suit(const Value *weights, int axis) {
+    if (!match_quantized_weights(weights) || !match_dequantize(weights) ||
+        tensor_count(&weights->tensor) == 0)
+        return false;
+    Scaling scaling = scaling_of(weights->producer);
+    for (int64_t i = 0; i < scaling.count; i++) {
+        if (!(fabsf(scaling_scale(&scaling, i)) <= 0x1p20F))
+            return false;
+    }
+    return dtype_in(scaling.dtype, DTYPES_BYTE) && scaling.block_size == 0 &&
+           (scaling.count == 1 || scaling.axis == axis);
+}
+
+const int32_t *quantized_weights_take(Compiler *compiler, const Value *weights, int64_t channels) {
+    Scaling scaling = scaling_of(weights->producer);
+    int32_t *zero_points = ARENA_ARRAY(compiler->scratch, int32_t, channels);
+    for (int64_t i = 0; i < channels; i++)
+        zero_points[i] = (int32_t)scaling_zero_point(&scaling, i);
+    compile_bypass(compiler, weights);
+    return zero_points;
+}
+
+// Layers that share their weights share the packed copy too.
+const IntegerMatrix *quantized_weights_pack(Compiler *compiler, const Value *weights, IntegerSource source,
+                                            int64_t count) {
+    const Kernels *kernels = compiler->kernels;
+    const int32_t *zero_points = quantized_weights_take(compiler, weights, count * source.columns);
+    const char *layout =
+        arena_format(compiler->scratch, "integers %d %" PRId64 " %" PRId64 " %" PRId64,
+                     kernels->integer_gemm->word_depth, count, source.depth_stride, source.taps);
+    const char *key = arena_format(compiler->arena, "%s %d", layout, weights->index);
+    IntegerMatrix *matrices = map_get(&compiler->shared, key);
+    if (matrices)
+        return matrices;
+    matrices = ARENA_ARRAY(compiler->arena, IntegerMatrix, count);
+    map_put(compiler->arena, &compiler->shared, key, matrices);
+    size_t bytes = integer_gemm_packed_bytes(kernels, source.depth, source.columns);
+    Packed packed = compile_packed(compiler, VALUES((Value *)weights), count * bytes, layout);
+    const Tensor *stored =
+        packed.is_filled ? NULL : compile_read_weights(compiler, weights->producer->inputs[0]);
+    for (int64_t i = 0; i < count; i++) {
+        char *memory = (char *)packed.data + i * bytes;
+        matrices[i] = (IntegerMatrix){memory, source.depth, source.columns};
+        if (!stored)
+            continue;
+        source.data = (const char *)stored->data + i * source.depth * source.columns;
+        source.is_signed = stored->dtype == RABBET_INT8;
+        integer_gemm_pack(kernels, &source, zero_points + i * source.columns, 1, memory);
+    }
+    if (stored)
+        tensor_evict(stored);
+    return matrices;
+}
+
+// ---- Sums of products ----
+
+// What a step of each channel's sum is worth.
+typedef struct Units {
+    double *items;
+    int64_t count;
+} Units;
+
+// LiteRT multiplies the two scales in float32 for unsigned weights.
+static Units units_of(Compiler *compiler, const Node *node, float input_scale, int64_t channels) {
+    Scaling scaling = scaling_of(node->inputs[1]->producer);
+    bool is_narrow = scaling.count == 1 && scaling.dtype == RABBET_UINT8;
+    Units units = {ARENA_ARRAY(compiler->scratch, double, channels), channels};
+    for (int64_t i = 0; i < channels; i++) {
+        double unit = (double)input_scale * scaling_scale(&scaling, i);
+        units.items[i] = (is_narrow ? (float)unit : unit) * node_float_or(node, "alpha", 1);
+    }
+    return units;
+}
+
+// The node's own bias, or else that of an Add which follows it, and which is then claimed.
+static const Value *take_bias(Compiler *compiler, const Node *node, int64_t channels, const Value **sums) {
+    if (node_input(node, 2))
+        return node_float_or(node, "beta", 1) != 0 ? node->inputs[2] : NULL;
+    const Node *add = compile_follower(compiler, *sums);
+    const Value *bias = node_is(add, "Add") ? add->inputs[add->inputs[0] == *sums] : NULL;
+    if (!bias || !value_is_weights(bias) || value_rank(bias) < 1 || value_rank(bias) > value_rank(*sums) ||
+        tensor_count(&bias->tensor) != channels || shape_dim(value_shape(bias), -1) != channels)
+        return NULL;
+    compile_claim(compiler, add);
+    *sums = add->outputs[0];
+    return bias;
+}
+
+// A bias that is quantized in the sums' own units, as quantizers write it. Otherwise NULL.
+static int32_t *read_whole_bias(Compiler *compiler, const Value *bias, Units units, int64_t depth) {
+    if (!match_dequantize(bias) || tensor_count(&bias->tensor) != units.count)
+        return NULL;
+    Scaling scaling = scaling_of(bias->producer);
+    if (scaling.block_size != 0)
+        return NULL;
+    const Tensor *stored = compile_read_weights(compiler, bias->producer->inputs[0]);
+    int32_t *whole = ARENA_ARRAY(compiler->arena, int32_t, units.count);
+    for (int64_t i = 0; i < units.count; i++) {
+        double steps = tensor_float(stored, i) - (double)scaling_zero_point(&scaling, i);
+        if (!(fabs(scaling_scale(&scaling, i) - units.items[i]) <= 1e-6 * units.items[i]) ||
+            steps != floor(steps) || fabs(steps) > (double)(INT32_MAX - depth * 255 * 255))
+            return NULL;
+        whole[i] = (int32_t)steps;
+    }
+    compile_bypass(compiler, bias);
+    return whole;
+}
+
+// Leaves the scales to serve unless every factor is below a half, as they nearly always are.
+static void use_fixed_point(Compiler *compiler, Units units, float output_scale, Rescale *rescale) {
+    int32_t *multipliers = ARENA_ARRAY(compiler->arena, int32_t, units.count);
+    int32_t *exponents = ARENA_ARRAY(compiler->arena, int32_t, units.count);
+    for (int64_t i = 0; i < units.count; i++) {
+        int power = 0;
+        double multiplier = round(ldexp(frexp(units.items[i] / output_scale, &power), 31));
+        if (multiplier == 0x1p31) {
+            multiplier /= 2;
+            power++;
+        }
+        bool vanishes = multiplier == 0 || power < -31;
+        if (!vanishes && !(multiplier > 0 && power < 0))
+            return;
+        multipliers[i] = vanishes ? 0 : (int32_t)multiplier;
+        exponents[i] = vanishes ? 1 : -power;
+    }
+    rescale->multipliers = multipliers;
+    rescale->exponents = exponents;
+}
+
+QuantizedProduct quantized_product_take(Compiler *compiler, const Node *node, int64_t depth,
+                                        int64_t channels) {
+    QuantizedProduct product = {quantized_input_take(compiler, node->inputs[0])};
+    Units units = units_of(compiler, node, product.input.scale, channels);
+    const Value *sums = node->outputs[0];
+    const Value *bias = take_bias(compiler, node, channels, &sums);
+    QuantizedOutput output = quantized_output_take(compiler, sums);
+    float beta = node_input(node, 2) ? node_float_or(node, "beta", 1) : 1;
+    product.bias = beta == 1 ? read_whole_bias(compiler, bias, units, depth) : NULL;
+    float *shifts = bias && !product.bias ? compile_floats(compiler, bias, channels) : NULL;
+    float *scales = ARENA_ARRAY(compiler->arena, float, channels);
+    for (int64_t i = 0; i < channels; i++) {
+        scales[i] = (float)units.items[i] / output.scale;
+        if (shifts)
+            shifts[i] *= beta / output.scale;
+    }
+    product.rescale = (Rescale){scales, shifts, output.is_float, output.rounder};
+    product.output = output.value;
+    // LiteRT's dense layers round only once.
+    bool is_dense = !node_is(node, "Conv") && value_is_weights(node->inputs[1]);
+    if (output.rounder.ties_away && !shifts && !is_dense)
+        use_fixed_point(compiler, units, output.scale, &product.rescale);
+    return product;
+}

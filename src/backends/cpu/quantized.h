@@ -1,0 +1,61 @@
+// The ends of a quantized group, for the steps that compute it on integers: the DequantizeLinear nodes
+// before its op, and the bias, clamp and QuantizeLinear after it.
+#pragma once
+
+#include "backends/cpu/integer_gemm.h"
+#include "backends/cpu/step.h"
+#include "ops/groups.h"
+
+#define DTYPES_BYTE (DTYPE(INT8) | DTYPE(UINT8))
+
+// Whether it is a QuantizeLinear or a DequantizeLinear between float32 and one of these types, with one
+// scale.
+bool conversion_is_plain(const Node *node, DTypeSet dtypes);
+// For such a QuantizeLinear.
+Rounder rounder_of(const Node *quantize);
+
+typedef struct QuantizedInput {
+    const Value *integers;
+    float scale;
+    Coding coding;
+} QuantizedInput;
+
+// Whether the value is dequantized from bytes that the step can read instead.
+bool quantized_input_is_at_hand(const Compiler *compiler, const Value *value);
+// Has the step do so.
+QuantizedInput quantized_input_take(Compiler *compiler, const Value *value);
+
+typedef struct QuantizedOutput {
+    const Value *value;
+    bool is_float; // there is no QuantizeLinear: the scale is 1, and the rounder only has bounds
+    float scale;
+    Rounder rounder;
+} QuantizedOutput;
+
+// Whether the value goes to bytes, perhaps through a clamp, and nowhere else.
+bool quantized_output_is_at_hand(const Compiler *compiler, const Value *value);
+// Claims as much of that as there is.
+QuantizedOutput quantized_output_take(Compiler *compiler, const Value *value);
+
+// ---- Sums of products ----
+
+// Whether these are constant bytes, with one scale or with one for each place along the axis.
+bool quantized_weights_suit(const Value *weights, int axis);
+// Stands for the weights from here on, and gives a zero point for each channel, in the compiler's scratch.
+const int32_t *quantized_weights_take(Compiler *compiler, const Value *weights, int64_t channels);
+// Packs `count` matrices like the source, which lie one after another in the weights. The source needs no
+// data and no sign.
+const IntegerMatrix *quantized_weights_pack(Compiler *compiler, const Value *weights, IntegerSource source,
+                                            int64_t count);
+
+// A Conv, a MatMul or a Gemm, whose operands are both dequantized.
+typedef struct QuantizedProduct {
+    QuantizedInput input;
+    const int32_t *bias; // or NULL
+    Rescale rescale;
+    const Value *output;
+} QuantizedProduct;
+
+// Takes the first operand, the bias and the output. The second operand is only asked for its scales.
+QuantizedProduct quantized_product_take(Compiler *compiler, const Node *node, int64_t depth,
+                                        int64_t channels);
