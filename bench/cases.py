@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.catalog import CATALOG, SUITES, TFLITE_SUITE
+from bench.catalog import CATALOG, INT8_SUITE, SUITES, TFLITE_SUITE, Entry
 from bench.process import ROOT, module
 
 
@@ -16,6 +16,10 @@ class Case:
     title: str
     model: Path
     inputs: Path
+
+    def suite(self) -> dict[str, Entry]:
+        """The suite whose tables it appears in."""
+        return INT8_SUITE if self.name in INT8_SUITE else SUITES[self.model.suffix]
 
     def weights(self) -> str:
         """Where the weights came from, if the benchmark made the model."""

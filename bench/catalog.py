@@ -38,5 +38,11 @@ TFLITE_SUITE = {
     "tflite-resnet50": Entry("ResNet-50 (TFLite)", "ResNet50"),
 }
 
+# So do these.
+INT8_SUITE = {
+    f"{name}-int8": Entry(f"{SUITE[name].title} (int8)", "quantized:static", (name,))
+    for name in ("resnet50", "mobilenetv2", "minilm")
+}
+
 SUITES = {".onnx": SUITE, ".tflite": TFLITE_SUITE}
-CATALOG = SUITE | OTHERS | TFLITE_SUITE
+CATALOG = SUITE | OTHERS | INT8_SUITE | TFLITE_SUITE

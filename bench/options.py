@@ -8,18 +8,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bench.cases import Case, cached_cases, folder_cases
-from bench.catalog import OTHERS, SUITE, TFLITE_SUITE
+from bench.catalog import INT8_SUITE, OTHERS, SUITE, TFLITE_SUITE
 from bench.process import ROOT
-from bench.race import LARGEST_ERROR, Settings
+from bench.race import LARGEST_ERROR, LARGEST_INT8_ERROR, Settings
 
 DESCRIPTION = f"""\
-Races Rabbet against ONNX Runtime and OpenVINO on ONNX models, and against LiteRT on TFLite ones, in fp32, and
-prints the results as Markdown.
+Races Rabbet against ONNX Runtime and OpenVINO on ONNX models, and against LiteRT on TFLite ones, and prints the
+results as Markdown. All are in fp32 but the int8 suite, which ONNX Runtime's quantizer makes.
 
 Models are made once and cached: with trained weights from Hugging Face where they can be fetched, and
 otherwise with seeded ones. The TFLite ones are Keras's, with seeded weights. Delete a model from the cache
 to have it made again. Rabbet's answers must be within a relative error of {LARGEST_ERROR:.0e} of those of
-ONNX Runtime with its optimizations off, or of LiteRT without XNNPACK.
+ONNX Runtime with its optimizations off, or of LiteRT without XNNPACK; in int8, within {LARGEST_INT8_ERROR}.
 
 The engines then take turns, each in a fresh process, and each figure is the median over the rounds. ONNX
 Runtime has all its optimizations on and its inputs bound. OpenVINO is in latency mode and compiled for the
@@ -29,6 +29,7 @@ The exit status is 1 if Rabbet cannot run a model or gives a wrong answer."""
 
 EPILOG = f"""\
 the suite:   {" ".join(SUITE)}
+in int8:     {" ".join(INT8_SUITE)}
 for TFLite:  {" ".join(TFLITE_SUITE)}
 with --all:  {" ".join(OTHERS)}
 
@@ -83,7 +84,7 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("models", nargs="*", metavar="MODEL", help="race only these; * matches (default: the two suites)")
+    add("models", nargs="*", metavar="MODEL", help="race only these; * matches (default: the three suites)")
     add("--all", action="store_true", help="add the models outside the suite")
     add(
         "--folder",

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 from bench.cases import Case
+from bench.catalog import INT8_SUITE
 from bench.engines import (
     ENGINE_FILE,
     PEERS,
@@ -19,6 +20,8 @@ from bench.engines import (
 from bench.process import Failure
 
 LARGEST_ERROR = 1e-4
+# The reference sums in float32, so some values round to another step, and each changes more in later layers.
+LARGEST_INT8_ERROR = 0.15
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ class Result:
     failures: dict[str, str] = field(default_factory=dict)  # Why an engine is out of the race.
 
     def is_wrong(self) -> bool:
-        return self.error is not None and self.error > LARGEST_ERROR
+        limit = LARGEST_INT8_ERROR if self.case.name in INT8_SUITE else LARGEST_ERROR
+        return self.error is not None and self.error > limit
 
     def passed(self) -> bool:
         return not self.failures.keys() & {RABBET, ENGINE_FILE} and not self.is_wrong()

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import asdict
 
-from bench.catalog import SUITE, SUITES, TFLITE_SUITE, Entry
+from bench.catalog import INT8_SUITE, SUITE, TFLITE_SUITE, Entry
 from bench.engines import ENGINE_FILE, RABBET, RIVALS, TITLES, Sample
 from bench.race import LARGEST_ERROR, Heat, Result, Settings
 
@@ -62,7 +62,7 @@ def speed_table(results: list[Result], threads: int, engines: list[str]) -> str:
         times = cells(result.heats[threads], engines, lambda sample: sample.median_ms)
         return [result.case.title, *times, verdict(result, threads)]
 
-    members = SUITES[results[0].case.model.suffix]
+    members = results[0].case.suite()
     suite = [row(result) for result in results if result.case.name in members]
     others = [row(result) for result in results if result.case.name not in members]
     if len(suite) > 1:
@@ -131,8 +131,8 @@ def format_tables(results: list[Result], settings: Settings) -> list[str]:
 
 def as_markdown(results: list[Result], settings: Settings, machine: dict[str, str]) -> str:
     sections = []
-    for suffix in SUITES:
-        if alike := [result for result in results if result.case.model.suffix == suffix]:
+    for suite in (SUITE, INT8_SUITE, TFLITE_SUITE):
+        if alike := [result for result in results if result.case.suite() is suite]:
             sections += format_tables(alike, settings)
     if failures := [
         f"{TITLES[engine]} on {result.case.title}: {reason}"
@@ -172,6 +172,9 @@ def as_json(results: list[Result], settings: Settings, machine: dict[str, str]) 
         "rounds": settings.rounds,
         "seconds": settings.seconds,
         "suite_speedup": {threads: suite_speedup(results, threads, SUITE) for threads in settings.threads},
+        "int8_suite_speedup": {
+            threads: suite_speedup(results, threads, INT8_SUITE) for threads in settings.threads
+        },
         "tflite_suite_speedup": {
             threads: suite_speedup(results, threads, TFLITE_SUITE) for threads in settings.threads
         },
