@@ -9,7 +9,7 @@ LINT_PACKAGES := clang-format clang-tidy
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 C_FILES = $(shell find include src cli plugins python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all run bench install test test-build sanitized-build test-c test-python test-neon
+.PHONY: all run bench install test test-build sanitized-build test-c test-python test-neon test-avx512
 .PHONY: wheel test-package test-ray
 .PHONY: lint docs format clean build-packages test-packages
 
@@ -89,6 +89,9 @@ test-ray: test-build .venv-ray/installed
 
 test-neon:
 	@scripts/test-neon
+
+test-avx512: test-build
+	@scripts/test-avx512
 
 lint: build-sanitize/build.ninja .venv/installed
 	@scripts/install-packages $(LINT_PACKAGES)

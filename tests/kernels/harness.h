@@ -28,6 +28,7 @@ typedef struct Harness {
     SUITE(winograd)          \
     SUITE(dots)              \
     SUITE(pooling)           \
+    SUITE(integer)           \
     SUITE(integer_gemm)      \
     SUITE(gemm)
 // clang-format on
