@@ -60,7 +60,7 @@ static const Option options[] = {
      "cpu (the default), cuda, portable or a module's path, in order of preference"},
     {OPTIONS_ENGINE, 0, "threads", COUNT, FIELD(threads), "N", "use N threads (default: all processors)"},
     {OPTIONS_ENGINE, 0, "precision", TEXT, FIELD(precision), "TYPE",
-     "fp32 (the default), fp16 or bf16, for inner values on a GPU"},
+     "fp32 (the default), fp16 (on a CPU, the weights only) or bf16"},
     {OPTIONS_ENGINE, 0, "workspace", TEXT, FIELD(workspace), "SIZE",
      "limit a GPU's memory for inner values, as in 512M (default: none)"},
     {OPTIONS_ENGINE, 0, "memory-limit", TEXT, FIELD(memory_limit), "SIZE",

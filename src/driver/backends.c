@@ -90,6 +90,25 @@ static Error *check_names(const StringVector *names) {
     return NULL;
 }
 
+static const char *precision_name(rabbet_precision precision) {
+    return precision == RABBET_PRECISION_FP16 ? "fp16" : "bf16";
+}
+
+void backends_check_use_of_precision(const Program *program, const Options *options) {
+    const char *reason = NULL;
+    for (int i = 0; i < program->backend_count && options->precision != RABBET_PRECISION_FP32; i++) {
+        const Backend *backend = &program->backends[i];
+        if (backend->table == &cpu_backend && cpu_why_fp32(backend->context))
+            reason = cpu_why_fp32(backend->context);
+        else if (backend->table->precisions >> options->precision & 1)
+            return;
+    }
+    if (reason)
+        warning_report(&options->warnings,
+                       error_unsupported("%s cannot help, since %s, so the model runs in fp32",
+                                         precision_name(options->precision), reason));
+}
+
 static void check_precision(const Program *program, const Options *options) {
     if (options->precision == RABBET_PRECISION_FP32)
         return;
@@ -99,7 +118,7 @@ static void check_precision(const Program *program, const Options *options) {
     }
     warning_report(&options->warnings,
                    error_unsupported("no back end in use has %s, so the model runs in fp32",
-                                     options->precision == RABBET_PRECISION_FP16 ? "fp16" : "bf16"));
+                                     precision_name(options->precision)));
 }
 
 Error *backends_open(Program *program, const Options *options, const rabbet_host *host,

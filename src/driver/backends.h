@@ -8,3 +8,5 @@
 // the names of the back ends after the last such.
 Error *backends_open(Program *program, const Options *options, const rabbet_host *host,
                      StringVector *out_fallbacks);
+// Once the engines are compiled: warns if only the CPU could have used the precision, and has not.
+void backends_check_use_of_precision(const Program *program, const Options *options);

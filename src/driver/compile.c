@@ -135,7 +135,9 @@ static Error *compile_engines(const Compilation *compilation, PackCache *cache) 
         if (program->backends[i].table == &cpu_backend)
             cpu_use_cache(program->backends[i].context, cache);
     }
-    return program_compile(program, compilation->core, &compilation->options.warnings);
+    TRY(program_compile(program, compilation->core, &compilation->options.warnings));
+    backends_check_use_of_precision(program, &compilation->options);
+    return NULL;
 }
 
 static Error *check_cache(Compilation *compilation, const PackCache *cache) {

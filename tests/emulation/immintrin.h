@@ -16,6 +16,9 @@ typedef uint8_t EmulatedBytes __attribute__((vector_size(16)));
 #define _mm512_cvtepu8_epi32(x) ((simde__m512i) __builtin_convertvector((EmulatedBytes)(x), EmulatedWords))
 #define _mm512_cvtepi32_epi8(x) ((__m128i) __builtin_convertvector((EmulatedWords)(x), EmulatedBytes))
 #define _mm512_cvtps_epi32(x) ((simde__m512i) __builtin_convertvector(vector_round(x), EmulatedWords))
+#define _mm512_cvtph_ps emulated_widening
+#define _mm512_cvtne2ps_pbh emulated_bf16_rounding
+#define __m512bh simde__m512bh // NOLINT(bugprone-reserved-identifier)
 #define _mm512_maskz_loadu_ps emulated_masked_load
 #define _mm512_mask_storeu_ps emulated_masked_store
 #define _mm512_reduce_add_ps emulated_sum
@@ -35,6 +38,25 @@ static inline void emulated_masked_store(void *to, uint16_t mask, EmulatedFloats
         if (mask >> i & 1)
             memcpy((char *)to + 4 * i, (char *)&x + 4 * i, 4);
     }
+}
+
+static inline EmulatedFloats emulated_widening(__m256i halves) {
+    EmulatedFloats x;
+    for (int i = 0; i < 16; i++)
+        x[i] = _cvtsh_ss(halves[i / 4] >> i % 4 * 16 & 0xFFFF);
+    return x;
+}
+
+// For finite numbers.
+static inline EmulatedWords emulated_bf16_rounding(EmulatedFloats high, EmulatedFloats low) {
+    uint16_t halves[32];
+    for (int i = 0; i < 32; i++) {
+        uint32_t bits = ((EmulatedWords)(i < 16 ? low : high))[i % 16];
+        halves[i] = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    }
+    EmulatedWords words;
+    memcpy(&words, halves, sizeof words);
+    return words;
 }
 
 static inline float emulated_sum(EmulatedFloats x) {

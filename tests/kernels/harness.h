@@ -22,6 +22,7 @@ typedef struct Harness {
     SUITE(attention)         \
     SUITE(strassen)          \
     SUITE(matvec)            \
+    SUITE(narrow)            \
     SUITE(elementwise)       \
     SUITE(cell)              \
     SUITE(copy)              \

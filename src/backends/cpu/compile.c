@@ -271,7 +271,8 @@ Error *engine_compile(Engine *engine) {
     Arena *scratch = arena_child(engine->arena);
     int node_limit = segment->nodes[0]->graph->node_count;
     Compilation compilation = {
-        .compiler = {engine->arena, engine->machine.kernels, engine->machine.threads, arena_child(scratch)},
+        .compiler = {engine->arena, engine->machine.kernels, engine->machine.threads, arena_child(scratch),
+                     .precision = engine->machine.precision},
         .engine = engine,
         .scratch = scratch,
         .is_member = ARENA_ARRAY(scratch, bool, node_limit),
@@ -299,6 +300,7 @@ Error *engine_compile(Engine *engine) {
     }
     for (int i = 0; i < segment->node_count; i++)
         align_constants(&compilation, segment->nodes[i]);
+    engine->machine.uses_precision = compilation.compiler.uses_precision;
     Error *error = order_steps(&compilation);
     // No other back end can take these nodes now. After this status, the model is compiled afresh or not at
     // all.

@@ -12,6 +12,13 @@ const char *cpu_isa_name(void) {
     return kernels->name;
 }
 
+// The scalar kernels only imitate the narrow types, which is of use where RABBET_ISA has asked for them.
+static bool has_precision(const Kernels *kernels, rabbet_precision precision) {
+    if (kernels->lanes == 1)
+        return kernels != isa_available(0);
+    return precision != RABBET_PRECISION_BF16 || isa_bf16(kernels);
+}
+
 static Error *open_machine(const rabbet_backend_options *options, void **out_context) {
     const Kernels *kernels = NULL;
     TRY(isa_choose(&kernels));
@@ -19,12 +26,21 @@ static Error *open_machine(const rabbet_backend_options *options, void **out_con
     if (!machine)
         return error_out_of_memory();
     *machine = (Machine){kernels, MAX(options->threads, 1)};
+    if (has_precision(kernels, options->precision))
+        machine->precision = options->precision;
     *out_context = machine;
     return NULL;
 }
 
 void cpu_use_cache(void *context, PackCache *cache) {
     ((Machine *)context)->cache = cache;
+}
+
+const char *cpu_why_fp32(const void *context) {
+    const Machine *machine = context;
+    if (machine->precision == RABBET_PRECISION_FP32)
+        return "the processor's instruction set lacks it";
+    return machine->uses_precision ? NULL : "no layer has float weights that would gain from it";
 }
 
 static bool supports(void *context, const Node *node, const char **out_reason) {
@@ -63,7 +79,10 @@ static Error *make_engine(void *context) {
 }
 
 static Error *compile(void *context, const rabbet_segment *segment, void **out_engine) {
-    return make_in_new_arena(&(Making){.machine = context, .segment = segment}, make_engine, out_engine);
+    Machine *machine = context;
+    TRY(make_in_new_arena(&(Making){.machine = machine, .segment = segment}, make_engine, out_engine));
+    machine->uses_precision |= ((const Engine *)*out_engine)->machine.uses_precision;
+    return NULL;
 }
 
 static void destroy_engine(void *engine) {
@@ -100,6 +119,7 @@ const rabbet_backend cpu_backend = {
     .version = RABBET_BACKEND_VERSION,
     .name = "cpu",
     .wants_channels_last = true,
+    .precisions = 1 << RABBET_PRECISION_FP16 | 1 << RABBET_PRECISION_BF16,
     .open = open_machine,
     .close = free,
     .supports = supports,

@@ -8,7 +8,9 @@
 typedef struct Machine {
     const Kernels *kernels;
     int threads;
-    PackCache *cache; // NULL unless an engine file is read or built
+    PackCache *cache;           // NULL unless an engine file is read or built
+    rabbet_precision precision; // fp32 if the processor gains nothing from the one that was asked for
+    bool uses_precision;        // an engine has made use of it
 } Machine;
 
 typedef struct Step {

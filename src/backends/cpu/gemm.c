@@ -14,6 +14,37 @@ PackedMatrix gemm_pack(const Kernels *kernels, const GemmSource *source, float *
     return (PackedMatrix){memory, source->depth, source->columns};
 }
 
+// The depth as the kernels count it.
+static int64_t depth_in_words(const PackedMatrix *matrix) {
+    return matrix->bf16 ? divide_up(matrix->depth, 2) : matrix->depth;
+}
+
+// For each column of a NarrowPanel.
+static int64_t narrow_column_bytes(const PackedMatrix *matrix) {
+    return divide_up(matrix->depth, matrix->group_depth) *
+           narrow_group_bytes(matrix->bits, matrix->group_depth);
+}
+
+size_t gemm_narrow_bytes(const Kernels *kernels, const PackedMatrix *matrix) {
+    if (matrix->bf16)
+        return gemm_packed_floats(kernels, depth_in_words(matrix), matrix->columns) * sizeof(float);
+    return round_up(matrix->columns, kernels->gemm->panel_columns) * narrow_column_bytes(matrix);
+}
+
+// A line more than a pass takes leaves room for the padding, and keeps the rows in different sets of the
+// cache.
+static int64_t staged_words(const PackedMatrix *matrix) {
+    enum { LINE_WORDS = 16 };
+    return round_up(MIN(depth_in_words(matrix), PASS_DEPTH), 2 * LINE_WORDS) + LINE_WORDS;
+}
+
+size_t gemm_scratch_bytes(const Kernels *kernels, const PackedMatrix *matrix) {
+    if (matrix->bf16)
+        return GEMM_BLOCK_ROWS * staged_words(matrix) * sizeof(float);
+    return matrix->bits > 0 ? MIN(matrix->depth, PASS_DEPTH) * kernels->gemm->panel_columns * sizeof(float)
+                            : 0;
+}
+
 // ---- Multiplying ----
 
 // The part of the depth that one sweep over the block's columns covers.
@@ -32,9 +63,34 @@ static int64_t pass_columns(const GemmKernels *kernels, int64_t rows, int64_t co
 static const float *panel_at(const Gemm *gemm, int64_t depth, int64_t column) {
     const PackedMatrix *right = &gemm->right;
     int64_t width = gemm->kernels->gemm->panel_columns;
+    if (right->bits > 0) {
+        // Near enough for fetching.
+        int64_t bytes = narrow_column_bytes(right);
+        return right->data + (column * bytes + depth * bytes / right->depth * width) / (int64_t)sizeof(float);
+    }
     if (right->columns - column < width)
         width = round_up(right->columns - column, gemm->kernels->lanes);
-    return right->data + column * right->depth + depth * width;
+    return right->data + column * depth_in_words(right) + depth * width;
+}
+
+static void multiply_pass(const Gemm *gemm, int64_t depth, int64_t column, GemmPass *pass) {
+    const Kernels *kernels = gemm->kernels;
+    const PackedMatrix *right = &gemm->right;
+    if (right->bits == 0) {
+        pass->panel = panel_at(gemm, depth, column);
+        (right->bf16 ? right->bf16->multiply : kernels->gemm->multiply)(pass);
+        return;
+    }
+    NarrowPanel panel = {(const uint8_t *)right->data + column * narrow_column_bytes(right), right->bits,
+                         right->group_depth};
+    if (gemm->widens_in_registers) {
+        kernels->narrow->multiply(&panel, pass);
+        return;
+    }
+    kernels->narrow->widen(&panel, depth, pass->segments * pass->length, pass->columns, gemm->scratch);
+    pass->panel = gemm->scratch;
+    pass->upcoming_halvings = __builtin_ctz(32 / right->bits);
+    kernels->gemm->multiply(pass);
 }
 
 // The first sweep adds the bias and the residual, and each later one adds the output so far.
@@ -45,8 +101,8 @@ static void sweep_columns(const Gemm *gemm, Block block, Sweep sweep, GemmPass *
     pass->clamps = sweep.is_last && epilogue_clamps(&gemm->epilogue);
     for (int64_t column = block.column; column < end; column += pass->columns) {
         Epilogue epilogue = epilogue_at(&gemm->epilogue, block.row, column);
-        pass->columns = pass_columns(kernels->gemm, block.rows, end - column);
-        pass->panel = panel_at(gemm, sweep.depth, column);
+        pass->columns = gemm->right.bits > 0 ? MIN(kernels->gemm->panel_columns, end - column)
+                                             : pass_columns(kernels->gemm, block.rows, end - column);
         pass->output = gemm->output + block.row * gemm->output_stride + column;
         pass->bias = sweep.is_first ? epilogue.bias : NULL;
         pass->addend = !sweep.is_first ? pass->output : epilogue.residual_is_last ? NULL : epilogue.residual;
@@ -59,25 +115,62 @@ static void sweep_columns(const Gemm *gemm, Block block, Sweep sweep, GemmPass *
             pass->upcoming = gemm->upcoming;
         else
             pass->upcoming = panel_at(gemm, 0, end < gemm->right.columns ? end : 0);
-        kernels->gemm->multiply(pass);
+        multiply_pass(gemm, sweep.depth, column, pass);
         if (sweep.is_last && epilogue_needs_finish(&epilogue))
             kernels->activation->finish(&epilogue, pass->output, gemm->output_stride, block.rows,
                                         pass->columns);
     }
 }
 
-// A sweep takes several short segments, or a piece of a long one.
-void gemm_multiply_gathered(const Gemm *gemm, Block block, GatheredRows left) {
-    int64_t length = gemm->right.depth / left.segments;
-    int64_t pieces = MAX(divide_up(length, PASS_DEPTH), 1);
-    int64_t bundles = divide_up(left.segments, MAX(PASS_DEPTH / MAX(length, 1), 1));
-    GemmPass pass = {
+static GemmPass begin_pass(const Gemm *gemm, Block block) {
+    return (GemmPass){
         .rows = block.rows,
-        .panel_stride = gemm->right.depth * gemm->kernels->gemm->panel_columns,
+        .panel_stride = depth_in_words(&gemm->right) * gemm->kernels->gemm->panel_columns,
         .low = gemm->epilogue.activation.alpha,
         .high = gemm->epilogue.activation.beta,
         .output_stride = gemm->output_stride,
     };
+}
+
+// Each sweep first rounds its part of the rows, and joins their segments.
+static void multiply_in_bf16(const Gemm *gemm, Block block, GatheredRows left) {
+    const PackedMatrix *right = &gemm->right;
+    int64_t length = right->depth / left.segments;
+    int64_t stride = staged_words(right);
+    int64_t pieces = divide_up(depth_in_words(right), PASS_DEPTH);
+    const float *starts[GEMM_BLOCK_ROWS];
+    for (int64_t row = 0; row < block.rows; row++)
+        starts[row] = (const float *)gemm->scratch + row * stride;
+    GemmPass pass = begin_pass(gemm, block);
+    pass.starts = starts;
+    pass.segments = 1;
+    for (int64_t i = 0; i < pieces; i++) {
+        Range words = split_range(depth_in_words(right), 16, pieces, i);
+        Range rest = {2 * words.begin, MIN(2 * words.end, right->depth)};
+        for (Range run; split_next_run(&rest, length, &run);) {
+            const float *const *sources = left.starts + run.begin / length * block.rows;
+            int64_t offset = left.offset + run.begin % length;
+            uint16_t *to = (uint16_t *)gemm->scratch + (run.begin - 2 * words.begin);
+            for (int64_t row = 0; row < block.rows; row++, to += 2 * stride) {
+                right->bf16->round(sources[row] + offset, to, run.end - run.begin);
+                to[run.end - run.begin] = 0; // completes the last word of an odd depth
+            }
+        }
+        pass.length = words.end - words.begin;
+        sweep_columns(gemm, block, (Sweep){words.begin, i == 0, i == pieces - 1}, &pass);
+    }
+}
+
+// A sweep takes several short segments, or a piece of a long one.
+void gemm_multiply_gathered(const Gemm *gemm, Block block, GatheredRows left) {
+    if (gemm->right.bf16) {
+        multiply_in_bf16(gemm, block, left);
+        return;
+    }
+    int64_t length = gemm->right.depth / left.segments;
+    int64_t pieces = gemm->widens_in_registers ? 1 : MAX(divide_up(length, PASS_DEPTH), 1);
+    int64_t bundles = divide_up(left.segments, MAX(PASS_DEPTH / MAX(length, 1), 1));
+    GemmPass pass = begin_pass(gemm, block);
     for (int64_t i = 0; i < bundles * pieces; i++) {
         Range segments = split_range(left.segments, 1, bundles, i / pieces);
         Range piece = split_range(length, 16, pieces, i % pieces);

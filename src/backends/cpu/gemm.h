@@ -11,7 +11,20 @@ typedef struct PackedMatrix {
     const float *data;
     int64_t depth;
     int64_t columns;
+    // The rest is zeroed for float32, and set by narrow.h. The data are then:
+    int bits; // NarrowPanels, of so many bits
+    int64_t group_depth;
+    const Bf16Kernels *bf16; // or words of two bfloat16, for these kernels
 } PackedMatrix;
+
+static inline bool gemm_has_floats(const PackedMatrix *matrix) {
+    return matrix->bits == 0 && !matrix->bf16;
+}
+
+// The size of any other matrix.
+size_t gemm_narrow_bytes(const Kernels *kernels, const PackedMatrix *matrix);
+// What a task needs to multiply by the matrix, aligned to a cache line. For float32 it is 0.
+size_t gemm_scratch_bytes(const Kernels *kernels, const PackedMatrix *matrix);
 
 int64_t gemm_packed_floats(const Kernels *kernels, int64_t depth, int64_t columns);
 // `memory` has room for gemm_packed_floats, and is best aligned to a cache line.
@@ -28,6 +41,10 @@ typedef struct Gemm {
     int64_t output_stride;
     Epilogue epilogue;
     const float *upcoming; // or NULL: the panel of another matrix that the caller will multiply by next
+    void *scratch;
+    // For at most NARROW_FEW_ROWS in one segment: NarrowPanels are widened in registers, which rounds
+    // otherwise.
+    bool widens_in_registers;
 } Gemm;
 
 void gemm_multiply(const Gemm *gemm);

@@ -10,6 +10,8 @@ extern const Kernels kernels_avx2;
 extern const Kernels kernels_dot_neon;
 extern const Kernels kernels_neon;
 extern const Kernels kernels_scalar;
+extern const Bf16Kernels bf16_kernels_avx512;
+extern const Bf16Kernels bf16_kernels_scalar;
 
 const Kernels *isa_available(int index) {
     const Kernels *available[4] = {0};
@@ -30,6 +32,14 @@ const Kernels *isa_available(int index) {
 #endif
     available[count++] = &kernels_scalar;
     return index < count ? available[index] : NULL;
+}
+
+const Bf16Kernels *isa_bf16(const Kernels *kernels) {
+#if defined(__x86_64__)
+    if (kernels->gemm == kernels_avx512.gemm && __builtin_cpu_supports("avx512bf16"))
+        return &bf16_kernels_avx512;
+#endif
+    return kernels == &kernels_scalar ? &bf16_kernels_scalar : NULL;
 }
 
 Error *isa_choose(const Kernels **out_kernels) {

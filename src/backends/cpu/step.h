@@ -22,6 +22,8 @@ typedef struct Compiler {
     int threads;
     Arena *scratch; // lasts while one step is compiled
     Map shared;     // for steps to keep what others can use again, such as packed weights
+    rabbet_precision precision;
+    bool uses_precision; // a step has made use of it
 } Compiler;
 
 typedef struct Planner {

@@ -1,73 +1,22 @@
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/simd/halves.h"
 #include "backends/cpu/simd/panel.h"
+
+// This file is compiled a second time for bfloat16, where each float is a pair of those; see narrow.h.
+#ifdef ISA_BF16
+enum { UNROLLED_DEPTH = 2 };
+#define add_product vector_dot_bf16
+#else
+enum { UNROLLED_DEPTH = 4 };
+#define add_product vector_accumulate
+#endif
 
 enum {
     // Two units that take four cycles each need eight independent sums.
     BUSY_SUMS = 8,
-    UNROLLED_DEPTH = 4,
     // So that four tiles between them fetch a whole panel.
-    FETCHES = PANEL_LINES,
+    FETCHES = MIN((int)PANEL_LINES, (int)UNROLLED_DEPTH),
 };
-
-// ---- Packing ----
-
-static int64_t panel_width(const GemmSource *source, int64_t column) {
-    return MIN(PANEL_COLUMNS, round_up(source->columns - column, LANES));
-}
-
-static Vector load_scaled(const GemmSource *source, int64_t index, int64_t count) {
-    return vector_load_up_to((const char *)source->data + index * sizeof(float), count) * source->scale;
-}
-
-// In bands of rows, so that both sides move through memory in long stretches.
-static void pack_rows(GemmSource source, float *packed) {
-    enum { BAND = 16 };
-    for (int64_t band = 0; band < source.depth; band += BAND) {
-        for (int64_t column = 0; column < source.columns; column += PANEL_COLUMNS) {
-            int64_t width = panel_width(&source, column);
-            float *to = packed + column * source.depth + band * width;
-            for (int64_t row = band; row < MIN(band + BAND, source.depth); row++) {
-                for (int64_t i = column; i < column + width; i += LANES, to += LANES)
-                    vector_store(to, load_scaled(&source, row * source.stride + i, source.columns - i));
-            }
-        }
-    }
-}
-
-// One vector's worth of columns, into a panel of the given width.
-static void pack_columns(GemmSource source, int64_t column, float *to, int64_t width) {
-    int64_t taps = MAX(source.taps, 1);
-    int64_t channels = source.depth / taps;
-    int64_t channel = 0;
-    int64_t tap = 0;
-    for (int64_t row = 0; row < source.depth; row += LANES) {
-        Vector square[LANES];
-        UNROLL
-        for (int i = 0; i < LANES; i++) {
-            square[i] = column + i < source.columns
-                            ? load_scaled(&source, (column + i) * source.stride + row, source.depth - row)
-                            : vector_zero();
-        }
-        vector_transpose(square);
-        for (int i = 0; i < MIN(LANES, source.depth - row); i++) {
-            vector_store(to + (tap * channels + channel) * width, square[i]);
-            tap = tap + 1 == taps ? 0 : tap + 1;
-            channel += tap == 0;
-        }
-    }
-}
-
-static void pack(const GemmSource *source, float *packed) {
-    if (!source->is_transposed) {
-        pack_rows(*source, packed);
-        return;
-    }
-    for (int64_t column = 0; column < source->columns; column += LANES) {
-        int64_t first = column - column % PANEL_COLUMNS;
-        float *panel = packed + first * source->depth;
-        pack_columns(*source, column, panel + (column - first), panel_width(source, first));
-    }
-}
 
 // ---- Tiles. Their size is a constant wherever these are inlined, and their sums are registers. ----
 
@@ -101,7 +50,7 @@ INLINE void tile_add_product(Vector sums[][BUSY_SUMS], int rows, int vectors, co
         Vector factor = vector_splat(left[r][k]);
         UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = vector_accumulate(sums[r][v], factor, weights[v]);
+            sums[r][v] = add_product(sums[r][v], factor, weights[v]);
     }
 }
 
@@ -208,12 +157,89 @@ static void multiply(const GemmPass *pass) {
     int height = rows / tiles;
     int taller_rows = rows % tiles * (height + 1);
     int vectors = (int)divide_up(pass->columns, LANES);
-    int bytes_for_fetch = UNROLLED_DEPTH * PANEL_COLUMNS * (int)sizeof(float) / FETCHES;
+    int bytes_for_fetch =
+        UNROLLED_DEPTH * PANEL_COLUMNS * (int)sizeof(float) / FETCHES >> pass->upcoming_halvings;
     Fetcher fetcher = {(const char *)pass->upcoming, MIN((bytes_for_fetch + tiles - 1) / tiles, LINE_BYTES)};
     if (taller_rows > 0)
         tile_loops[height][vectors - 1](pass, 0, taller_rows, &fetcher);
     tile_loops[height - 1][vectors - 1](pass, taller_rows, rows, &fetcher);
 }
+
+#ifdef ISA_BF16
+
+static void round_to_bf16(const float *from, uint16_t *to, int64_t count) {
+    for (int64_t i = 0; i < count; i += 2 * LANES) {
+        Vector second =
+            count - i > LANES ? vector_load_up_to(from + i + LANES, count - i - LANES) : vector_zero();
+        vector_store_bf16(to + i, vector_load_up_to(from + i, count - i), second);
+    }
+}
+
+const Bf16Kernels ISA_NAME(bf16_kernels) = {round_to_bf16, multiply};
+
+#else
+
+// ---- Packing ----
+
+static int64_t panel_width(const GemmSource *source, int64_t column) {
+    return MIN(PANEL_COLUMNS, round_up(source->columns - column, LANES));
+}
+
+static Vector load_scaled(const GemmSource *source, int64_t index, int64_t count) {
+    return vector_load_up_to((const char *)source->data + index * sizeof(float), count) * source->scale;
+}
+
+// In bands of rows, so that both sides move through memory in long stretches.
+static void pack_rows(GemmSource source, float *packed) {
+    enum { BAND = 16 };
+    for (int64_t band = 0; band < source.depth; band += BAND) {
+        for (int64_t column = 0; column < source.columns; column += PANEL_COLUMNS) {
+            int64_t width = panel_width(&source, column);
+            float *to = packed + column * source.depth + band * width;
+            for (int64_t row = band; row < MIN(band + BAND, source.depth); row++) {
+                for (int64_t i = column; i < column + width; i += LANES, to += LANES)
+                    vector_store(to, load_scaled(&source, row * source.stride + i, source.columns - i));
+            }
+        }
+    }
+}
+
+// One vector's worth of columns, into a panel of the given width.
+static void pack_columns(GemmSource source, int64_t column, float *to, int64_t width) {
+    int64_t taps = MAX(source.taps, 1);
+    int64_t channels = source.depth / taps;
+    int64_t channel = 0;
+    int64_t tap = 0;
+    for (int64_t row = 0; row < source.depth; row += LANES) {
+        Vector square[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++) {
+            square[i] = column + i < source.columns
+                            ? load_scaled(&source, (column + i) * source.stride + row, source.depth - row)
+                            : vector_zero();
+        }
+        vector_transpose(square);
+        for (int i = 0; i < MIN(LANES, source.depth - row); i++) {
+            vector_store(to + (tap * channels + channel) * width, square[i]);
+            tap = tap + 1 == taps ? 0 : tap + 1;
+            channel += tap == 0;
+        }
+    }
+}
+
+static void pack(const GemmSource *source, float *packed) {
+    if (!source->is_transposed) {
+        pack_rows(*source, packed);
+        return;
+    }
+    for (int64_t column = 0; column < source->columns; column += LANES) {
+        int64_t first = column - column % PANEL_COLUMNS;
+        float *panel = packed + first * source->depth;
+        pack_columns(*source, column, panel + (column - first), panel_width(source, first));
+    }
+}
+
+// ---- Measuring ----
 
 static float spin(int64_t rounds) {
     Vector sums[GEMM_TILE_ROWS * PANEL_VECTORS];
@@ -234,3 +260,5 @@ static float spin(int64_t rounds) {
 
 const GemmKernels ISA_NAME(gemm_kernels) = {
     PANEL_COLUMNS, {BUSY_SUMS * LANES, BUSY_SUMS / 2 * LANES}, pack, multiply, spin};
+
+#endif

@@ -45,6 +45,7 @@ typedef struct GemmPass {
     int64_t output_stride;
 
     const float *upcoming; // as much of the packed matrix as this pass reads is fetched from here
+    int upcoming_halvings; // or a half of that, a quarter or an eighth
 } GemmPass;
 
 typedef struct GemmKernels {

@@ -18,6 +18,7 @@
 #include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/kernels/integer_windows.h"
 #include "backends/cpu/kernels/matvec.h"
+#include "backends/cpu/kernels/narrow.h"
 #include "backends/cpu/kernels/normalization.h"
 #include "backends/cpu/kernels/pooling.h"
 #include "backends/cpu/kernels/reduction.h"
@@ -34,6 +35,7 @@
     GROUP(StrassenKernels, strassen)          \
     GROUP(AttentionKernels, attention)        \
     GROUP(MatvecKernels, matvec)              \
+    GROUP(NarrowKernels, narrow)              \
     GROUP(ElementwiseKernels, elementwise)    \
     GROUP(CellKernels, cell)                  \
     GROUP(CopyKernels, copy)                  \

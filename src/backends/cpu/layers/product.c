@@ -4,6 +4,7 @@
 // only lists where its pixels' stretches begin, and points those in the padding at zeros.
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/layers/filters.h"
+#include "backends/cpu/narrow.h"
 
 typedef struct ProductFilters {
     Filters filters;
@@ -20,6 +21,7 @@ typedef struct ProductLayer {
     const ProductFilters *filters;
     const float *zeros;
     GemmSplit split;
+    size_t gemm_scratch_bytes; // which come first in the scratch
 } ProductLayer;
 
 // With few channels a tap is too short to repay the start of a loop, so each row of the window is taken
@@ -79,7 +81,7 @@ static const float *const *list_stretches(const ProductLayer *self, const LayerT
     Range pixels = task->pixels;
     const Plane *plane = &self->layer.plane;
     int64_t rows = pixels.end - pixels.begin;
-    const float **starts = task->scratch;
+    const float **starts = (const float **)((char *)task->scratch + self->gemm_scratch_bytes);
     float *edges = (float *)(starts + rows * self->filters->stretches);
     for (Strip strip = strip_first(plane, pixels); strip.count > 0; strip_advance(&strip, plane, pixels)) {
         const float **next = starts + (strip.pixel - pixels.begin);
@@ -107,7 +109,8 @@ static Gemm gemm_of(const ProductLayer *self, const LayerTask *task) {
                   .right = self->filters->weights,
                   .output = task->output,
                   .output_stride = self->layer.filters,
-                  .epilogue = task->epilogue};
+                  .epilogue = task->epilogue,
+                  .scratch = task->scratch};
 }
 
 static void multiply_groups(const ProductLayer *self, const LayerTask *task, const float *const *starts) {
@@ -191,8 +194,9 @@ static Layer *plan(Planner *planner, const Filters *base, Plane plane) {
     self->filters = filters;
     self->zeros = ARENA_ARRAY(planner->arena, float, filters->stretch_taps *plane.channels);
     size_t edge_bytes = filters->stretch_taps > 1 ? weights.depth * sizeof(float) : 0;
-    layer->scratch_bytes =
-        MIN(plane_pixels(&plane), GEMM_BLOCK_ROWS) * (filters->stretches * sizeof(float *) + edge_bytes);
+    self->gemm_scratch_bytes = gemm_scratch_bytes(planner->kernels, &weights);
+    layer->scratch_bytes = self->gemm_scratch_bytes + MIN(plane_pixels(&plane), GEMM_BLOCK_ROWS) *
+                                                          (filters->stretches * sizeof(float *) + edge_bytes);
     layer_split(layer, planner, (double)weights.depth / 2, PIXEL_UNIT, weights.columns);
     if (filters->groups == 1 && !filters->is_dots && !layer_is_empty(layer)) {
         self->split = gemm_split(planner->kernels, plane_pixels(&plane), weights.depth, weights.columns,
@@ -236,15 +240,19 @@ static const float *pack_dots(Compiler *compiler, const FilterSource *source, co
     return packed;
 }
 
-static const float *pack_groups(Compiler *compiler, const FilterSource *source,
-                                const ProductFilters *filters) {
-    int64_t depth = filters->weights.depth;
-    GemmSource group = {.depth = depth,
-                        .columns = filters->weights.columns,
+static GemmSource group_source(const FilterSource *source) {
+    int64_t depth = source->channels * source->taps;
+    return (GemmSource){.depth = depth,
+                        .columns = source->filters / source->groups,
                         .stride = depth,
                         .is_transposed = true,
                         .taps = source->taps,
                         .scale = 1};
+}
+
+static const float *pack_groups(Compiler *compiler, const FilterSource *source,
+                                const ProductFilters *filters) {
+    GemmSource group = group_source(source);
     Packed memory =
         filters_memory(compiler, source, "product", source->groups * filters->group_floats * sizeof(float));
     if (memory.is_filled)
@@ -252,7 +260,7 @@ static const float *pack_groups(Compiler *compiler, const FilterSource *source,
     const char *data = filters_read(compiler, source);
     float *packed = memory.data;
     for (int64_t i = 0; i < source->groups; i++) {
-        group.data = data + i * group.columns * depth * sizeof(float);
+        group.data = data + i * group.columns * group.depth * sizeof(float);
         gemm_pack(compiler->kernels, &group, packed + i * filters->group_floats);
     }
     return packed;
@@ -265,6 +273,11 @@ const Filters *product_pack(Compiler *compiler, const FilterSource *source) {
                              stretch_taps(source),
                              source->taps / stretch_taps(source),
                              product_prefers_dots(compiler->kernels, source)};
+    if (source->groups == 1 && !self->is_dots && !source->rearrange &&
+        narrow_compile(compiler, source->weights, group_source(source), &self->weights)) {
+        compile_bypass(compiler, source->weights);
+        return &self->filters;
+    }
     self->weights = (PackedMatrix){NULL, source->channels * source->taps, source->filters / source->groups};
     self->group_floats = gemm_packed_floats(compiler->kernels, self->weights.depth, self->weights.columns);
     self->weights.data =

@@ -1,5 +1,6 @@
 // MatMul and Gemm with a constant matrix on the right: the dense layer. Layers that read one input, such as
 // those for queries, keys and values, are one step, whose columns are theirs side by side.
+#include "backends/cpu/narrow.h"
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/strassen.h"
 #include "backends/cpu/tail.h"
@@ -103,9 +104,11 @@ static const Weights *compile_weights(Compiler *compiler, const Node *node) {
     Weights *weights = map_get(&compiler->shared, key);
     if (!weights) {
         weights = ARENA_NEW(compiler->arena, Weights);
-        *weights = pack_weights(compiler, node, source);
+        if (!narrow_compile(compiler, node->inputs[1], source, &weights->matrix))
+            *weights = pack_weights(compiler, node, source);
         map_put(compiler->arena, &compiler->shared, key, weights);
     }
+    compile_bypass(compiler, node->inputs[1]);
     return weights;
 }
 
@@ -179,8 +182,11 @@ static void run(void *context, int64_t task, int worker) {
         strassen_multiply(parts, count, worker_scratch(&job->scratch, worker));
         return;
     }
-    for (int i = 0; i < count; i++)
-        gemm_multiply_block(parts[i].gemm, parts[i].block);
+    for (int i = 0; i < count; i++) {
+        Gemm gemm = *parts[i].gemm;
+        gemm.scratch = job->scratch.memory ? worker_scratch(&job->scratch, worker) : NULL;
+        gemm_multiply_block(&gemm, parts[i].block);
+    }
 }
 
 // ---- Planning ----
@@ -192,18 +198,32 @@ static void plan_split(Planner *planner, const Dense *dense, DenseJob *job) {
     int64_t rows = job->gemms[0].rows;
     int64_t depth = job->gemms[0].right.depth;
     int64_t columns = 0;
+    size_t scratch_bytes = 0;
     bool suits = true;
     for (int i = 0; i < dense->count; i++) {
         job->first_columns[i] = round_up(columns, unit);
         columns = job->first_columns[i] + job->gemms[i].right.columns;
         suits &= dense->layers[i].weights->suits_strassen;
+        scratch_bytes = MAX(scratch_bytes, gemm_scratch_bytes(kernels, &job->gemms[i].right));
     }
     job->uses_strassen =
         suits && strassen_split(kernels, rows, depth, columns, planner->threads, &job->split);
     if (job->uses_strassen)
-        plan_worker_scratch(planner, &job->scratch, strassen_scratch_floats(kernels) * sizeof(float));
+        scratch_bytes = strassen_scratch_floats(kernels) * sizeof(float);
     else
         job->split = gemm_split(kernels, rows, depth, columns, planner->threads);
+    if (scratch_bytes > 0)
+        plan_worker_scratch(planner, &job->scratch, scratch_bytes);
+}
+
+static const char *name_of(const DenseJob *job) {
+    const PackedMatrix *weights = &job->gemms[0].right;
+    if (gemm_has_floats(weights))
+        return job->uses_strassen ? "strassen" : "dense";
+    return weights->bf16         ? "dense bf16"
+           : weights->bits == 16 ? "dense fp16"
+           : weights->bits == 8  ? "dense 8-bit"
+                                 : "dense 4-bit";
 }
 
 static void plan(Planner *planner, const void *compiled) {
@@ -214,13 +234,17 @@ static void plan(Planner *planner, const void *compiled) {
         PackedMatrix weights = dense->layers[i].weights->matrix;
         int64_t rows = tensor_count(plan_tensor(planner, dense->input)) / weights.depth;
         Gemm *gemm = &job->gemms[i];
-        *gemm = (Gemm){planner->kernels, .left_stride = weights.depth, .rows = rows, .right = weights,
-                       .output_stride = weights.columns};
+        *gemm = (Gemm){planner->kernels,
+                       .left_stride = weights.depth,
+                       .rows = rows,
+                       .right = weights,
+                       .output_stride = weights.columns,
+                       .widens_in_registers = weights.bits > 0 && rows <= NARROW_FEW_ROWS};
         plan_read(planner, &gemm->left, dense->input);
         tail_plan_begin(planner, &dense->layers[i].tail, &gemm->epilogue, &gemm->output);
     }
     plan_split(planner, dense, job);
-    plan_tasks(planner, job->uses_strassen ? "strassen" : "dense", job->split.tasks, run, job);
+    plan_tasks(planner, name_of(job), job->split.tasks, run, job);
     for (int i = 0; i < dense->count; i++)
         tail_plan_end(planner, &dense->layers[i].tail, &job->gemms[i].output);
 }
