@@ -1,15 +1,26 @@
 // Chooses between MatMul and Gemm, so that neither weights nor activations are moved for a product.
+#include "ops/weights.h"
 #include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/permutation.h"
 #include "passes/rewrite.h"
+
+// Quantized weights stay packed only if the product reads them directly. With a quantized input it does so
+// already, and a Reshape would split the group.
+static bool is_costly_to_transpose(const Value *weights, const Value *x) {
+    const Node *dequantize = match_quantized_weights(weights);
+    if (!dequantize)
+        return value_is_constant(weights) && !is_read_once(weights);
+    return !node_is(x->producer, "DequantizeLinear") &&
+           (!is_read_once(weights) || node_int(dequantize, "block_size") != 0);
+}
 
 // A language model's last layer is often its embeddings transposed, of which a copy would be large.
 static bool multiply_by_tied_weights(Node *node) {
     Permutation order;
     Value *x = node->inputs[0];
     Value *weights = match_transpose(node->inputs[1], &order);
-    if (!value_is_constant(weights) || is_read_once(weights) || permutation_is_identity(&order) ||
+    if (!is_costly_to_transpose(weights, x) || permutation_is_identity(&order) ||
         tensor_count(&weights->tensor) == 0)
         return false;
     const Dim *dims = value_shape(weights)->dims;

@@ -12,6 +12,7 @@
     KIND(integer_pool_step) \
     KIND(table_step) \
     KIND(integer_binary_step) \
+    KIND(dynamic_product_step) \
     KIND(recurrent_step)    \
     KIND(dense_step)        \
     KIND(winograd_step)     \
@@ -24,11 +25,13 @@
     KIND(channel_norm_step) \
     KIND(reduce_step)       \
     KIND(resize_step)       \
+    KIND(lookup_step)       \
     KIND(gather_step)       \
     KIND(indexed_step)      \
     KIND(one_hot_step)      \
     KIND(elementwise_step)  \
     KIND(quantize_step)     \
+    KIND(dynamic_conversion_step) \
     KIND(cast_step)         \
     KIND(pad_step)          \
     KIND(movement_step)     \

@@ -1,0 +1,310 @@
+// Dynamic quantization, whose scale and zero point come at run time: the conversions, and the dense layers
+// and convolutions that take the bytes as they are. The range is found by the usual reductions.
+#include <math.h>
+
+#include "backends/cpu/quantized.h"
+#include "backends/cpu/sliding.h"
+#include "backends/cpu/steps/kinds.h"
+#include "backends/cpu/tail.h"
+
+// ---- Parameters ----
+
+typedef struct Parameters {
+    DType dtype;
+    const float *scale;
+    const uint8_t *zero_point; // or NULL
+} Parameters;
+
+static const Value *integers_of(const Node *node) {
+    return node_is(node, "QuantizeLinear") ? node->outputs[0] : node->inputs[0];
+}
+
+static const Value *reals_of(const Node *node) {
+    return node_is(node, "QuantizeLinear") ? node->inputs[0] : node->outputs[0];
+}
+
+static bool is_dynamic_conversion(const Node *node) {
+    if ((!node_is(node, "QuantizeLinear") && !node_is(node, "DequantizeLinear")) || node_has_scaling(node))
+        return false;
+    const Tensor *scale = &node->inputs[1]->tensor;
+    int64_t precision = node_int(node, "precision");
+    return dtype_in(integers_of(node)->tensor.dtype, DTYPES_BYTE) &&
+           reals_of(node)->tensor.dtype == RABBET_FLOAT32 && scale->dtype == RABBET_FLOAT32 &&
+           tensor_count(scale) == 1 && (precision == 0 || precision == RABBET_FLOAT32);
+}
+
+static void plan_parameters(Planner *planner, const Node *node, Parameters *parameters) {
+    parameters->dtype = integers_of(node)->tensor.dtype;
+    plan_read(planner, &parameters->scale, node->inputs[1]);
+    if (node_input(node, 2))
+        plan_read(planner, &parameters->zero_point, node->inputs[2]);
+}
+
+static int32_t read_zero_point(const Parameters *parameters) {
+    uint8_t byte = parameters->zero_point ? *parameters->zero_point : 0;
+    return parameters->dtype == RABBET_INT8 ? (int8_t)byte : byte;
+}
+
+// ---- Conversions ----
+
+typedef struct DynamicConversion {
+    const IntegerKernels *kernels;
+    bool quantizes;
+    bool ties_away;
+    Parameters parameters;
+    float *reals;
+    uint8_t *integers;
+    int64_t count;
+    int64_t tasks;
+} DynamicConversion;
+
+static bool supports_conversion(const Node *node, const char **out_reason) {
+    (void)out_reason;
+    return is_dynamic_conversion(node);
+}
+
+static void convert(void *context, int64_t task, int worker) {
+    enum { LINE_BYTES = 64 };
+    (void)worker;
+    const DynamicConversion *job = context;
+    Range range = split_range(job->count, LINE_BYTES, job->tasks, task);
+    DType dtype = job->parameters.dtype;
+    int32_t zero_point = read_zero_point(&job->parameters);
+    float low = (float)((dtype == RABBET_INT8 ? INT8_MIN : 0) - zero_point);
+    if (job->quantizes)
+        job->kernels->quantize(job->reals + range.begin, *job->parameters.scale,
+                               &(Rounder){low, low + UINT8_MAX, zero_point, job->ties_away}, dtype,
+                               job->integers + range.begin, range.end - range.begin);
+    else
+        job->kernels->dequantize(job->integers + range.begin, dtype, *job->parameters.scale, zero_point,
+                                 job->reals + range.begin, range.end - range.begin);
+}
+
+static void plan_conversion(Planner *planner, const void *compiled) {
+    const Node *node = compiled;
+    DynamicConversion *job = ARENA_NEW(planner->arena, DynamicConversion);
+    *job = (DynamicConversion){planner->kernels->integer, node_is(node, "QuantizeLinear"),
+                               node_int(node, "ties_away") != 0,
+                               .count = tensor_count(plan_tensor(planner, node->inputs[0]))};
+    job->tasks =
+        split_tasks(3.0 * (double)job->count / planner->kernels->lanes, job->count, planner->threads);
+    plan_parameters(planner, node, &job->parameters);
+    (job->quantizes ? plan_read : plan_write)(planner, &job->reals, reals_of(node));
+    (job->quantizes ? plan_write : plan_read)(planner, &job->integers, integers_of(node));
+    plan_tasks(planner, job->quantizes ? "quantize" : "dequantize", job->tasks, convert, job);
+}
+
+const StepKind dynamic_conversion_step = {supports_conversion, NULL, plan_conversion};
+
+// ---- Compiling a product ----
+
+typedef struct DynamicProduct {
+    const Node *node;
+    const IntegerMatrix *weights;
+    const float *weight_scales; // for each column
+    const Value *factor;        // or NULL: what a Mul scales the sums by, all alike or by the column
+    Tail tail;
+} DynamicProduct;
+
+static bool supports(const Node *node, const char **out_reason) {
+    return dense_step.supports(node, out_reason) || sliding_supports_conv(node, out_reason);
+}
+
+static bool is_by_columns(const Node *node) {
+    return node_is(node, "Conv") || node_int(node, "transB");
+}
+
+static IntegerSource layout_of(const Node *node) {
+    const Shape *shape = value_shape(node->inputs[1]);
+    int64_t length = shape_product(shape, 1, shape->rank);
+    if (is_by_columns(node))
+        return (IntegerSource){.depth = length,
+                               .columns = shape->dims[0],
+                               .depth_stride = 1,
+                               .column_stride = length,
+                               .taps = shape_product(shape, 2, shape->rank)};
+    return (IntegerSource){
+        .depth = shape->dims[0], .columns = length, .depth_stride = length, .column_stride = 1};
+}
+
+static bool pays(const Compiler *compiler, const Node *node) {
+    const Node *dequantize = node->inputs[0]->producer;
+    if (node_is(node, "Conv") && (node_int(node, "group") != 1 || value_rank(node->outputs[0]) > 4))
+        return false;
+    return node_is(dequantize, "DequantizeLinear") && is_dynamic_conversion(dequantize) &&
+           compile_can_claim(compiler, dequantize) && node_float_or(node, "beta", 1) == 1 &&
+           quantized_weights_suit(node->inputs[1], !is_by_columns(node)) &&
+           layout_of(node).depth <= INTEGER_MAX_DEPTH;
+}
+
+static const Value *take_factor(Compiler *compiler, int64_t columns, const Value **sums) {
+    const Node *product = compile_follower(compiler, *sums);
+    if (!node_is(product, "Mul"))
+        return NULL;
+    const Value *factor = product->inputs[product->inputs[0] == *sums];
+    Dim count = tensor_count(&factor->tensor);
+    if (value_rank(factor) > MAX(value_rank(*sums), 0) ||
+        (count != 1 && (count != columns || shape_dim(value_shape(factor), -1) != columns)))
+        return NULL;
+    compile_claim(compiler, product);
+    *sums = product->outputs[0];
+    return factor;
+}
+
+static const void *compile(Compiler *compiler, const Node *node) {
+    IntegerSource layout = layout_of(node);
+    Scaling scaling = scaling_of(node->inputs[1]->producer);
+    float *scales = ARENA_ARRAY(compiler->arena, float, layout.columns);
+    for (int64_t i = 0; i < layout.columns; i++)
+        scales[i] = scaling_scale(&scaling, i) * node_float_or(node, "alpha", 1);
+    DynamicProduct *self = ARENA_NEW(compiler->arena, DynamicProduct);
+    *self = (DynamicProduct){node, quantized_weights_pack(compiler, node->inputs[1], layout, 1), scales};
+    compile_bypass(compiler, node->inputs[0]);
+    const Value *sums = node->outputs[0];
+    float *bias = node_input(node, 2) ? compile_floats(compiler, node->inputs[2], layout.columns) : NULL;
+    if (!bias)
+        self->factor = take_factor(compiler, layout.columns, &sums);
+    self->tail = tail_compile(compiler, sums, layout.columns, bias);
+    return self;
+}
+
+// ---- Running it ----
+
+// So many rows are finished while they are in the cache.
+enum { BAND_ROWS = 96 };
+
+typedef struct DynamicJob {
+    const DynamicProduct *self;
+    Parameters parameters;
+    const float *factor;
+    int64_t factor_step;
+    float *scales; // all of those together, for each column
+    IntegerGemm gemm;
+    float *output;
+    Epilogue epilogue;
+    Plane plane;
+    bool has_windows;
+    GemmSplit split;
+    WorkerScratch scratch;
+    WorkerScratch windows;
+} DynamicJob;
+
+static void find_scales(void *context, int64_t task, int worker) {
+    (void)task;
+    (void)worker;
+    const DynamicJob *job = context;
+    float scale = *job->parameters.scale;
+    for (int64_t i = 0; i < job->gemm.right.columns; i++)
+        job->scales[i] =
+            scale * job->self->weight_scales[i] * (job->factor ? job->factor[i * job->factor_step] : 1);
+}
+
+static void copy_window(const DynamicJob *job, const Strip *strip, int64_t x, uint8_t *to) {
+    const Plane *plane = &job->plane;
+    Range down = axis_taps(&plane->y, strip->y);
+    Range across = axis_taps(&plane->x, x);
+    int64_t together = plane->x.dilation == 1 ? across.end - across.begin : 1;
+    if ((down.end - down.begin) * (across.end - across.begin) < plane->y.kernel * plane->x.kernel)
+        memset(to, read_zero_point(&job->parameters), job->gemm.right.depth);
+    for (int64_t i = down.begin; i < down.end; i++) {
+        int64_t row = strip->image * plane->y.input + axis_position(&plane->y, strip->y, i);
+        for (int64_t j = across.begin; j < across.end; j += together)
+            memcpy(to + (i * plane->x.kernel + j) * plane->channels,
+                   job->gemm.left + (row * plane->x.input + axis_position(&plane->x, x, j)) * plane->channels,
+                   together * plane->channels);
+    }
+}
+
+static const uint8_t *copy_windows(const DynamicJob *job, Range pixels, uint8_t *windows) {
+    for (Strip strip = strip_first(&job->plane, pixels); strip.count > 0;
+         strip_advance(&strip, &job->plane, pixels)) {
+        for (int64_t i = 0; i < strip.count; i++)
+            copy_window(job, &strip, strip.x + i,
+                        windows + (strip.pixel + i - pixels.begin) * job->gemm.right.depth);
+    }
+    return windows;
+}
+
+// The bias is in the sums already.
+static void finish(const DynamicJob *job, Block block) {
+    const ActivationKernels *kernels = job->gemm.kernels->activation;
+    int64_t stride = job->gemm.output_stride;
+    float *output = job->output + block.row * stride + block.column;
+    Epilogue epilogue = epilogue_at(&job->epilogue, block.row, block.column);
+    if (epilogue.residual && !epilogue.residual_is_last)
+        kernels->finish(&(Epilogue){NULL, epilogue.residual, epilogue.residual_stride, true}, output, stride,
+                        block.rows, block.columns);
+    if (epilogue.residual_is_last || epilogue.activation.kind != ACTIVATION_NONE)
+        kernels->finish(&epilogue, output, stride, block.rows, block.columns);
+}
+
+static void multiply(void *context, int64_t task, int worker) {
+    const DynamicJob *job = context;
+    Block block = gemm_split_block(&job->split, task);
+    IntegerGemm gemm = job->gemm;
+    gemm.left_coding = coding_of(job->parameters.dtype == RABBET_INT8, read_zero_point(&job->parameters));
+    gemm.rescale = (Rescale){job->scales, job->epilogue.bias, true, {-INFINITY, INFINITY}};
+    int64_t bands = divide_up(block.rows, BAND_ROWS);
+    for (int64_t band = 0; band < bands; band++) {
+        Range rows = split_range(block.rows, INTEGER_TILE_ROWS, bands, band);
+        rows = (Range){block.row + rows.begin, block.row + rows.end};
+        gemm.rows = rows.end - rows.begin;
+        gemm.left = job->has_windows ? copy_windows(job, rows, worker_scratch(&job->windows, worker))
+                                     : job->gemm.left + rows.begin * gemm.left_stride;
+        gemm.output = job->output + rows.begin * gemm.output_stride;
+        integer_gemm_multiply(&gemm, (Block){0, gemm.rows, block.column, block.columns},
+                              worker_scratch(&job->scratch, worker));
+        finish(job, (Block){rows.begin, gemm.rows, block.column, block.columns});
+    }
+}
+
+// ---- Planning it ----
+
+static bool has_windows(const WindowAxis *axis) {
+    return axis->kernel > 1 || axis->stride > 1 || axis->input != axis->output;
+}
+
+static void plan_work(Planner *planner, DynamicJob *job) {
+    const DynamicProduct *self = job->self;
+    IntegerMatrix weights = *self->weights;
+    int64_t rows = tensor_count(plan_tensor(planner, self->tail.sums)) / weights.columns;
+    job->gemm = (IntegerGemm){planner->kernels, .left_stride = weights.depth, .right = weights,
+                              .output_stride = weights.columns};
+    job->split = integer_gemm_split(planner->kernels, rows, weights.depth, weights.columns, planner->threads);
+    if (node_is(self->node, "Conv")) {
+        job->plane = sliding_plane(planner, self->node);
+        job->has_windows = has_windows(&job->plane.x) || has_windows(&job->plane.y);
+    }
+    if (job->has_windows)
+        plan_worker_scratch(planner, &job->windows, MIN(rows, BAND_ROWS) * weights.depth);
+    plan_worker_scratch(planner, &job->scratch, integer_gemm_scratch_bytes(planner->kernels, weights.depth));
+    plan_scratch(planner, &job->scales, weights.columns * sizeof(float));
+}
+
+static void plan(Planner *planner, const void *compiled) {
+    const DynamicProduct *self = compiled;
+    const Node *dequantize = self->node->inputs[0]->producer;
+    if (tensor_count(plan_tensor(planner, self->tail.output)) == 0)
+        return;
+    DynamicJob *job = ARENA_NEW(planner->arena, DynamicJob);
+    job->self = self;
+    plan_work(planner, job);
+    plan_read(planner, &job->gemm.left, dequantize->inputs[0]);
+    plan_parameters(planner, dequantize, &job->parameters);
+    if (self->factor) {
+        plan_read(planner, &job->factor, self->factor);
+        job->factor_step = tensor_count(&self->factor->tensor) > 1;
+    }
+    // The sums are written before a residual is read, so they must not take its place, as an early one
+    // allows.
+    Tail tail = self->tail;
+    bool is_early = tail.residual && !tail.epilogue.residual_is_last && !tail_broadcasts(planner, &tail);
+    tail.epilogue.residual_is_last |= is_early;
+    tail_plan_begin(planner, &tail, &job->epilogue, &job->output);
+    job->epilogue.residual_is_last &= !is_early;
+    plan_tasks(planner, "dynamic product", 1, find_scales, job);
+    plan_tasks(planner, "dynamic product", job->split.tasks, multiply, job);
+    tail_plan_end(planner, &self->tail, &job->output);
+}
+
+const StepKind dynamic_product_step = {supports, compile, plan, pays};
