@@ -16,6 +16,7 @@ class Case:
     title: str
     model: Path
     inputs: Path
+    precision: str = "fp32"
 
     def suite(self) -> dict[str, Entry]:
         """The suite whose tables it appears in."""

@@ -37,11 +37,23 @@ def sample_of(command: Command) -> Sample:
 
 
 def time_peer(peer: str, case: Case, threads: int, seconds: float) -> Sample:
-    return sample_of([*module("peers"), peer, case.model, case.inputs, str(threads), str(seconds)])
+    return sample_of(
+        [*module("peers"), peer, case.model, case.inputs, str(threads), str(seconds), case.precision]
+    )
 
 
 def rabbet_command(rabbet: Path, verb: str, case: Case, threads: int) -> Command:
-    return [rabbet, verb, case.model, "-i", case.inputs, "--threads", str(threads)]
+    return [
+        rabbet,
+        verb,
+        case.model,
+        "-i",
+        case.inputs,
+        "--threads",
+        str(threads),
+        "--precision",
+        case.precision,
+    ]
 
 
 def time_rabbet(rabbet: Path, case: Case, threads: int, seconds: float) -> Sample:
@@ -54,7 +66,7 @@ def time_rabbet(rabbet: Path, case: Case, threads: int, seconds: float) -> Sampl
 def time_engine_file(rabbet: Path, case: Case, threads: int, seconds: float, rounds: int) -> list[Sample]:
     with tempfile.TemporaryDirectory() as scratch:
         built = replace(case, model=Path(scratch, "model.rabbet"))
-        output_of([rabbet, "build", case.model, "-o", built.model])
+        output_of([rabbet, "build", case.model, "--precision", case.precision, "-o", built.model])
         return [time_rabbet(rabbet, built, threads, seconds) for _ in range(rounds)]
 
 

@@ -3,18 +3,18 @@
 import argparse
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bench.cases import Case, cached_cases, folder_cases
 from bench.catalog import INT8_SUITE, OTHERS, SUITE, TFLITE_SUITE
 from bench.process import ROOT
-from bench.race import LARGEST_ERROR, LARGEST_INT8_ERROR, Settings
+from bench.race import LARGEST_ERROR, LARGEST_ERRORS, LARGEST_INT8_ERROR, Settings
 
 DESCRIPTION = f"""\
-Races Rabbet against ONNX Runtime and OpenVINO on ONNX models, and against LiteRT on TFLite ones, and prints the
-results as Markdown. All are in fp32 but the int8 suite, which ONNX Runtime's quantizer makes.
+Races Rabbet against ONNX Runtime and OpenVINO on ONNX models, and against LiteRT on TFLite ones, and prints
+the results as Markdown. All are in fp32 but the int8 suite, which ONNX Runtime's quantizer makes.
 
 Models are made once and cached: with trained weights from Hugging Face where they can be fetched, and
 otherwise with seeded ones. The TFLite ones are Keras's, with seeded weights. Delete a model from the cache
@@ -95,6 +95,12 @@ def make_parser() -> argparse.ArgumentParser:
         "the same goes for .tflite; as a MODEL, it is FOLDER/NAME or NAME",
     )
     add("--threads", type=counts, default=[1, 2], metavar="N,N", help="(default: 1,2)")
+    add(
+        "--precision",
+        choices=list(LARGEST_ERRORS),
+        default="fp32",
+        help="Rabbet's; OpenVINO follows it to bf16, and otherwise the peers stay in fp32 (default: fp32)",
+    )
     add("--rounds", type=count, metavar="N", help="turns for each engine (default: 3)")
     add("--seconds", type=duration, metavar="S", help="length of a turn (default: 1)")
     add("--quick", action="store_true", help="one round of 0.3 seconds, for tuning")
@@ -147,5 +153,6 @@ def parse_options() -> Options:
         check_portable=arguments.portable,
     )
     cases = [] if arguments.tensorflow else pick_cases(parser, arguments)
+    cases = [replace(case, precision=arguments.precision) for case in cases]
     races_plugin = arguments.tensorflow or not (arguments.models or arguments.folder or arguments.peers_only)
     return Options(cases, settings, arguments.json, arguments.chart, arguments.prepare, races_plugin)

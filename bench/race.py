@@ -22,6 +22,7 @@ from bench.process import Failure
 LARGEST_ERROR = 1e-4
 # The reference sums in float32, so some values round to another step, and each changes more in later layers.
 LARGEST_INT8_ERROR = 0.15
+LARGEST_ERRORS = {"fp32": LARGEST_ERROR, "fp16": 5e-3, "bf16": 4e-2}  # 11 and 8 bits in each product
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Result:
     failures: dict[str, str] = field(default_factory=dict)  # Why an engine is out of the race.
 
     def is_wrong(self) -> bool:
-        limit = LARGEST_INT8_ERROR if self.case.name in INT8_SUITE else LARGEST_ERROR
+        limit = LARGEST_INT8_ERROR if self.case.name in INT8_SUITE else LARGEST_ERRORS[self.case.precision]
         return self.error is not None and self.error > limit
 
     def passed(self) -> bool:

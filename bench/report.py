@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from bench.catalog import INT8_SUITE, SUITE, TFLITE_SUITE, Entry
 from bench.engines import ENGINE_FILE, RABBET, RIVALS, TITLES, Sample
-from bench.race import LARGEST_ERROR, Heat, Result, Settings
+from bench.race import LARGEST_ERRORS, Heat, Result, Settings
 
 ABSENT = "-"
 
@@ -110,7 +110,9 @@ def error_table(results: list[Result], oracle: str) -> str:
         [result.case.title, result.case.weights(), ABSENT if result.error is None else f"{result.error:.1e}"]
         for result in results
     ]
-    heading = f"Relative error against {TITLES[oracle]} (at most {LARGEST_ERROR:.0e})"
+    heading = (
+        f"Relative error against {TITLES[oracle]} (at most {LARGEST_ERRORS[results[0].case.precision]:.0e})"
+    )
     return table(heading, [["model", "weights", "error"], *rows], text_columns=2)
 
 
@@ -141,6 +143,8 @@ def as_markdown(results: list[Result], settings: Settings, machine: dict[str, st
     ]:
         sections.append(bullets("Failures", failures))
     facts = machine | {"Rounds": f"{settings.rounds} of {settings.seconds:g} s for each engine"}
+    if results and results[0].case.precision != "fp32":
+        facts["Precision"] = results[0].case.precision
     sections.append(bullets("Machine", [f"{name}: {fact}" for name, fact in facts.items()]))
     return "\n\n".join(sections)
 
@@ -169,6 +173,7 @@ def result_record(result: Result) -> dict[str, object]:
 def as_json(results: list[Result], settings: Settings, machine: dict[str, str]) -> str:
     record = {
         "machine": machine,
+        "precision": results[0].case.precision if results else None,
         "rounds": settings.rounds,
         "seconds": settings.seconds,
         "suite_speedup": {threads: suite_speedup(results, threads, SUITE) for threads in settings.threads},

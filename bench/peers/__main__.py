@@ -1,5 +1,6 @@
-"""`python -m bench.peers PEER MODEL INPUTS THREADS SECONDS` prints JSON like that of `rabbet bench`."""
+"""`python -m bench.peers PEER MODEL INPUTS THREADS SECONDS PRECISION` prints JSON as `rabbet bench` does."""
 
+import functools
 import importlib
 import json
 import re
@@ -31,8 +32,12 @@ def times_ms(run: Run, fewest: int, seconds: float) -> list[float]:
     return times
 
 
-def measure(peer: str, model: str, inputs_file: str, threads: int, seconds: float) -> dict[str, float]:
+def measure(
+    peer: str, model: str, inputs_file: str, threads: int, seconds: float, precision: str
+) -> dict[str, float]:
     load = importlib.import_module(f"bench.peers.{peer}").load
+    if peer == "openvino" and precision == "bf16":  # No other peer has it for the CPU.
+        load = functools.partial(load, precision="bf16")
     interpreter_mb = memory_mb("VmRSS")
     inputs = dict(np.load(inputs_file))
     start = time.perf_counter()
@@ -48,5 +53,5 @@ def measure(peer: str, model: str, inputs_file: str, threads: int, seconds: floa
 
 
 if __name__ == "__main__":
-    peer, model, inputs_file, threads, seconds = sys.argv[1:]
-    print(json.dumps(measure(peer, model, inputs_file, int(threads), float(seconds))))
+    peer, model, inputs_file, threads, seconds, precision = sys.argv[1:]
+    print(json.dumps(measure(peer, model, inputs_file, int(threads), float(seconds), precision)))
