@@ -38,6 +38,15 @@ typedef struct Call {
     const char *folder;
     const char *draw;
     bool portable;
+    const char *calibration;
+    const char *mode;
+    const char *method;
+    const char *activations;
+    const char *weights;
+    bool per_tensor;
+    bool integer_inputs;
+    bool integer_outputs;
+    const char *error_limit;
     const char *onnx_copy;
     const char *outline;
     const char *full_text;
@@ -67,6 +76,7 @@ typedef enum OptionGroup {
     OPTIONS_PARTITION = 1 << 8,
     OPTIONS_DRAW = 1 << 9,
     OPTIONS_COMMON = 1 << 10, // every command has these
+    OPTIONS_QUANTIZE = 1 << 15,
     OPTIONS_BUILD = 1 << 20,
 } OptionGroup;
 
@@ -84,6 +94,7 @@ extern const Command build_command;
 extern const Command convert_command;
 extern const Command inspect_command;
 extern const Command partition_command;
+extern const Command quantize_command;
 extern const Command run_command;
 
 // `words` begins with the command's name.

@@ -80,12 +80,25 @@ static Feed decode_file(Bytes bytes, const char *path, const char *name) {
     if (bytes.size == 0)
         fail("%s: the file is empty", path);
     if (image_is_recognized(bytes))
-        feed.image = (Bytes){memcpy(allocate(bytes.size, 1), bytes.data, bytes.size), bytes.size};
+        feed.image = bytes;
     else if (bytes_start_with(bytes, NPY_MAGIC))
         feed.tensor = npy_decode(bytes, path);
     else
         feed.tensor = open_onnx_tensor(path);
     return feed;
+}
+
+static void add_file(Feeds *feeds, Bytes bytes, const char *path, const char *name, const char *sole_input) {
+    if (bytes_start_with(bytes, NPZ_MAGIC))
+        add_archive(feeds, npz_decode(bytes, path), path, name);
+    else
+        APPEND(feeds->items, feeds->count) = decode_file(bytes, path, name ? name : sole_input);
+}
+
+Feeds feeds_decode(Bytes bytes, const char *path) {
+    Feeds feeds = {0};
+    add_file(&feeds, bytes, path, NULL, NULL);
+    return feeds;
 }
 
 static void add_argument(Feeds *feeds, const char *argument, const rabbet_graph *graph,
@@ -100,10 +113,9 @@ static void add_argument(Feeds *feeds, const char *argument, const rabbet_graph 
         return;
     }
     Bytes bytes = file_read(source);
-    if (bytes_start_with(bytes, NPZ_MAGIC))
-        add_archive(feeds, npz_decode(bytes, source), source, name);
-    else
-        APPEND(feeds->items, feeds->count) = decode_file(bytes, source, name ? name : sole_input);
+    add_file(feeds, bytes, source, name, sole_input);
+    if (image_is_recognized(bytes))
+        feeds->items[feeds->count - 1].image.data = memcpy(allocate(bytes.size, 1), bytes.data, bytes.size);
     free(bytes.data);
 }
 

@@ -11,6 +11,7 @@ typedef struct Feed {
     rabbet_tensor *tensor;
     Bytes image;
     const char *number; // as typed
+    bool is_quiet;      // an image is resized with no warning
 } Feed;
 
 typedef struct Feeds {
@@ -21,6 +22,8 @@ typedef struct Feeds {
 // Each feed is for a different value of the graph. `sole_input`, which may be NULL, takes a file that
 // comes without a name.
 Feeds feeds_read(Texts arguments, const rabbet_graph *graph, const char *sole_input);
+// What one file holds. Only the arrays of a .npz file have names. An image borrows the bytes.
+Feeds feeds_decode(Bytes bytes, const char *path);
 // NULL if there is none.
 Feed *feeds_find(Feeds feeds, const char *name);
 void feeds_free(Feeds feeds);

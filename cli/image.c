@@ -126,7 +126,7 @@ static noreturn void fail_to_decode(const char *path) {
     fail("%s: the image is truncated, damaged or too large (%s)", path, stbi_failure_reason());
 }
 
-rabbet_tensor *image_decode(Bytes bytes, const char *path, const rabbet_value *input) {
+rabbet_tensor *image_decode(Bytes bytes, const char *path, const rabbet_value *input, bool is_quiet) {
     const stbi_uc *data = (const stbi_uc *)bytes.data;
     int length = bytes.size > INT_MAX ? INT_MAX : (int)bytes.size;
     Size file;
@@ -140,7 +140,8 @@ rabbet_tensor *image_decode(Bytes bytes, const char *path, const rabbet_value *i
     if (!pixels)
         fail_to_decode(path);
     if (size.height != file.height || size.width != file.width) {
-        warn("%s: resized from %dx%d to %dx%d", path, file.width, file.height, size.width, size.height);
+        if (!is_quiet)
+            warn("%s: resized from %dx%d to %dx%d", path, file.width, file.height, size.width, size.height);
         pixels = resize(pixels, file, size);
     }
     bool as_floats = element_type(rabbet_value_dtype(input)).kind == KIND_FLOAT;

@@ -71,7 +71,7 @@ void input_fit(const rabbet_value *input, Feed *feed) {
     if (feed->number)
         feed->tensor = shape_number(input, feed);
     else if (feed->image.data)
-        feed->tensor = image_decode(feed->image, feed->origin, input);
+        feed->tensor = image_decode(feed->image, feed->origin, input, feed->is_quiet);
     convert(input, feed);
 }
 

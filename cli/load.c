@@ -13,7 +13,7 @@ static void print_warning(void *context, const char *message) {
     warn("warning: %s", message);
 }
 
-static void check_option(rabbet_error *error) {
+void check_option(rabbet_error *error) {
     if (error)
         fail_usage("%s", rabbet_error_message(error));
 }

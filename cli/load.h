@@ -11,5 +11,8 @@ typedef struct Loaded {
     double seconds; // that the library took to open it
 } Loaded;
 
+// Fails as a wrong call if the library has refused an option.
+void check_option(rabbet_error *error);
+
 Loaded load_model(const Call *call);
 void load_free(Loaded *loaded);

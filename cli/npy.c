@@ -11,15 +11,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are read and
 
 enum { VERSION_OFFSET = 6, LENGTH_OFFSET = 8, HEADER_ALIGNMENT = 64 };
 
-// The header says, for example: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
-typedef struct Header {
-    rabbet_dtype dtype;
-    bool is_big_endian;
-    bool is_column_major;
-    int64_t *dims;
-    int rank;
-} Header;
-
 static noreturn void fail_damaged(const char *origin) {
     fail("%s: the .npy header is damaged", origin);
 }
@@ -68,7 +59,7 @@ static const char *name_foreign_kind(char kind) {
     return "elements";
 }
 
-static void parse_type(const char *text, const char *origin, Header *header) {
+static void parse_type(const char *text, const char *origin, NpyHeader *header) {
     if (*text == '[')
         fail("%s: structured arrays are not supported; save each field as an array of its own", origin);
     const char *end = *text ? strchr(text + 1, *text) : NULL;
@@ -84,7 +75,7 @@ static void parse_type(const char *text, const char *origin, Header *header) {
     header->is_big_endian = type[0] == '>';
 }
 
-static void parse_shape(const char *text, const char *origin, Header *header) {
+static void parse_shape(const char *text, const char *origin, NpyHeader *header) {
     if (*text++ != '(')
         fail_damaged(origin);
     // Python 2 wrote an L after each number.
@@ -97,14 +88,14 @@ static void parse_shape(const char *text, const char *origin, Header *header) {
     }
 }
 
-static Header parse_header(const char *text, const char *origin) {
-    Header header = {.is_column_major = *find_entry(text, "fortran_order", origin) == 'T'};
+static NpyHeader parse_header(const char *text, const char *origin) {
+    NpyHeader header = {.is_column_major = *find_entry(text, "fortran_order", origin) == 'T'};
     parse_type(find_entry(text, "descr", origin), origin, &header);
     parse_shape(find_entry(text, "shape", origin), origin, &header);
     return header;
 }
 
-static void check_size(const Header *header, size_t size, const char *origin) {
+void npy_check_size(const NpyHeader *header, size_t size, const char *origin) {
     // In floating point, since a damaged shape could overflow an integer.
     double needed = element_type(header->dtype).bits / 8.0;
     for (int axis = 0; axis < header->rank; axis++)
@@ -124,7 +115,7 @@ static void reverse_each(char *data, size_t size, size_t width) {
     }
 }
 
-static void copy_from_column_major(char *to, const char *from, const Header *header, int64_t count) {
+static void copy_from_column_major(char *to, const char *from, const NpyHeader *header, int64_t count) {
     size_t width = element_type(header->dtype).bits / 8;
     for (int64_t source = 0; source < count; source++) {
         int64_t rest = source;
@@ -137,9 +128,17 @@ static void copy_from_column_major(char *to, const char *from, const Header *hea
     }
 }
 
+NpyHeader npy_take_header(Bytes *bytes, const char *origin) {
+    return parse_header(take_header(bytes, origin), origin);
+}
+
 rabbet_tensor *npy_decode(Bytes bytes, const char *origin) {
-    Header header = parse_header(take_header(&bytes, origin), origin);
-    check_size(&header, bytes.size, origin);
+    NpyHeader header = npy_take_header(&bytes, origin);
+    return npy_decode_elements(header, bytes, origin);
+}
+
+rabbet_tensor *npy_decode_elements(NpyHeader header, Bytes bytes, const char *origin) {
+    npy_check_size(&header, bytes.size, origin);
     rabbet_tensor *tensor = NULL;
     check_for(origin, rabbet_tensor_create(header.dtype, header.rank, header.dims, &tensor));
     char *data = rabbet_tensor_data(tensor);

@@ -13,13 +13,17 @@ static ssize_t read_member(void *member, void *buffer, size_t size) {
     return zip_fread(member, buffer, size);
 }
 
+const char *npz_array_name(const char *member_name) {
+    size_t suffix = text_ends_with(member_name, MEMBER_SUFFIX) ? strlen(MEMBER_SUFFIX) : 0;
+    return text_between(member_name, member_name + strlen(member_name) - suffix);
+}
+
 static NamedTensor decode_member(zip_t *archive, zip_int64_t index, const char *path) {
     const char *file_name = zip_get_name(archive, index, ZIP_FL_ENC_GUESS);
     zip_file_t *member = zip_fopen_index(archive, index, 0);
     if (!file_name || !member)
         fail("%s: %s", path, zip_strerror(archive));
-    size_t suffix = text_ends_with(file_name, MEMBER_SUFFIX) ? strlen(MEMBER_SUFFIX) : 0;
-    const char *name = text_between(file_name, file_name + strlen(file_name) - suffix);
+    const char *name = npz_array_name(file_name);
     const char *origin = text_format("%s: array '%s'", path, name);
     Bytes bytes;
     if (!bytes_gather(read_member, member, &bytes))

@@ -15,6 +15,7 @@ typedef struct NamedTensors {
     int count;
 } NamedTensors;
 
+const char *npz_array_name(const char *member_name);
 // The caller frees the tensors. `path` is for messages.
 NamedTensors npz_decode(Bytes bytes, const char *path);
 // Writes the file whole or not at all. The tensors have types that NumPy has.

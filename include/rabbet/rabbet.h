@@ -269,6 +269,69 @@ RABBET_API bool rabbet_model_supports(const rabbet_model *model, const rabbet_no
 RABBET_API rabbet_error *rabbet_model_save(const rabbet_model *model, const char *path,
                                            const rabbet_options *options);
 
+// ---- Quantizing ----
+
+typedef enum rabbet_quantization_mode {
+    RABBET_QUANTIZE_STATIC = 0,  // weights, and activations by their ranges on the samples
+    RABBET_QUANTIZE_DYNAMIC = 1, // weights, and the inputs of products by their ranges in each run
+    RABBET_QUANTIZE_WEIGHTS = 2,
+} rabbet_quantization_mode;
+
+enum {
+    RABBET_PER_TENSOR = 1 << 0,     // weights have one scale, and not one for each channel
+    RABBET_INTEGER_INPUTS = 1 << 1, // the float inputs take the activations' type
+    RABBET_INTEGER_OUTPUTS = 1 << 2,
+};
+
+// Activations are RABBET_INT8, RABBET_UINT8 or RABBET_INT16, and weights RABBET_INT8 or RABBET_INT4.
+// RABBET_UNDEFINED is the eight bits that the target's runtime likes best.
+RABBET_API rabbet_error *rabbet_options_set_quantization(rabbet_options *options,
+                                                         rabbet_quantization_mode mode,
+                                                         rabbet_dtype activations, rabbet_dtype weights,
+                                                         unsigned flags);
+// How ranges are taken: "minmax", "percentile", "percentile:99.9", "entropy" or "average". By default a few
+// are tried, and the one with the least error is used.
+RABBET_API rabbet_error *rabbet_options_set_calibration(rabbet_options *options, const char *method);
+
+// Gives a tensor for each of the model's inputs, in order, and may name the sample for messages. Both last
+// until the next call. A sample is asked for many times, mostly in rising order, and must stay the same.
+// Returns NULL, or a message that says what is wrong.
+typedef const char *(*rabbet_sample_function)(void *context, int64_t index, const rabbet_tensor **out_inputs,
+                                              const char **out_name);
+
+RABBET_API void rabbet_options_set_samples(rabbet_options *options, int64_t count,
+                                           rabbet_sample_function read, void *context);
+// Keeps layers in float until, on a quarter of the samples that is held out from calibration, no output's
+// error is more than this share of its Euclidean norm. 0, the default, is no limit.
+RABBET_API void rabbet_options_set_max_error(rabbet_options *options, double max_error);
+// It is told of each step of each task, last with `done` equal to `total`.
+RABBET_API void rabbet_options_set_progress_handler(rabbet_options *options,
+                                                    void (*handler)(void *context, const char *task,
+                                                                    int64_t done, int64_t total),
+                                                    void *context);
+
+// What was done. Later releases may add fields at the end.
+typedef struct rabbet_quantization {
+    const char *method; // of calibration, or NULL
+    double error;       // of the worst output, over so many samples
+    int64_t measured_count;
+    int layer_count;                 // that were quantized
+    const char *const *float_layers; // those kept in float to meet the error, the most harmful first
+    const double *harms;             // the error with that layer alone quantized
+    int float_layer_count;
+    const char *const *integer_ends; // the inputs and outputs that are now (integer - zero point) * scale
+    const float *scales;
+    const int *zero_points;
+    int integer_end_count;
+} rabbet_quantization;
+
+// Writes the model quantized, as .onnx, .tflite or .circle. The nodes that the selection gives to "portable"
+// stay in float. If the largest error cannot be met, nothing is written.
+RABBET_API rabbet_error *rabbet_model_quantize(rabbet_model *model, const char *path,
+                                               const rabbet_options *options,
+                                               rabbet_quantization **out_quantization);
+RABBET_API void rabbet_quantization_free(rabbet_quantization *quantization);
+
 // ---- Walking a graph. An index past the end gives NULL. ----
 
 RABBET_API int rabbet_graph_input_count(const rabbet_graph *graph);

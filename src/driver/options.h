@@ -5,6 +5,7 @@
 #include "graph/selection.h"
 #include "ops/custom.h"
 #include "passes/passes.h"
+#include "quantize/request.h"
 #include "runtime/program.h"
 
 typedef struct InputOption {
@@ -56,6 +57,8 @@ typedef struct rabbet_options {
     bool has_channels_last_ends;
     const char *extension; // in the place of the path's, or NULL
     bool is_portable;
+
+    Request quantizing;
 } Options;
 
 static inline const Options *options_or_defaults(const Options *options) {

@@ -45,7 +45,8 @@ typedef struct Extension {
 // A version of a format's set of ops.
 typedef struct Target {
     int opset;
-    int better_opset; // after a refusal: a later one that lacks less, or 0
+    int better_opset;   // after a refusal: a later one that lacks less, or 0
+    bool makes_hybrids; // TFLite's layers with quantized weights are to round their inputs as they run
 } Target;
 
 struct Format {

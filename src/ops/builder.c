@@ -15,6 +15,10 @@ Builder builder_before(Node *node) {
     return builder;
 }
 
+Builder builder_after(const Value *value) {
+    return (Builder){value->graph, value->producer ? value->producer->next : value->graph->first};
+}
+
 void builder_inherit(Builder *builder, const Node *node) {
     for (int i = 0; i < node->sources.count; i++)
         VECTOR_PUSH(builder->graph->arena, &builder->sources, node->sources.items[i]);

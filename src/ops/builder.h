@@ -20,6 +20,8 @@ typedef struct Builder {
 
 // Builds in front of a core node, and from its sources.
 Builder builder_before(Node *node);
+// Builds just after a value is made, from no sources.
+Builder builder_after(const Value *value);
 // Adds a core node's sources, for a rewrite that merges it with others.
 void builder_inherit(Builder *builder, const Node *node);
 // For a lowering: what follows is made from this node of the file, and from no other.

@@ -23,6 +23,22 @@ const Kept *kept_of(const Node *node) {
     return node->op->infer == infer_kept ? node->op->detail : NULL;
 }
 
+static Kept *create_kept(Arena *arena, const Node *source) {
+    Kept *kept = ARENA_NEW(arena, Kept);
+    Op op = {"Kept", 0, VARIADIC, VARIADIC, .traits = OP_RANDOM, .infer = infer_kept, .detail = kept};
+    *kept = (Kept){op, source, .types = ARENA_ARRAY(arena, Tensor, source->output_count)};
+    return kept;
+}
+
+void build_kept(Builder *builder, const char *op_name, ValueList inputs, const Tensor *types,
+                int output_count, Value **out_outputs) {
+    Arena *arena = builder->graph->arena;
+    Node source = {.name = "", .domain = "", .op_name = op_name, .output_count = output_count};
+    Kept *kept = create_kept(arena, arena_copy(arena, &source, sizeof source));
+    memcpy(kept->types, types, output_count * sizeof(Tensor));
+    build_op(builder, &kept->op, NO_ATTRIBUTES, inputs, output_count, out_outputs);
+}
+
 static Kept *begin_kept(const Lowering *lowering) {
     Arena *arena = lowering->builder->graph->arena;
     int count = lowering->attributes.count;
@@ -33,13 +49,9 @@ static Kept *begin_kept(const Lowering *lowering) {
         if (attributes[i].kind != ATTRIBUTE_OPAQUE)
             attributes[i].record = NULL;
     }
-    Kept *kept = ARENA_NEW(arena, Kept);
-    Op op = {"Kept", 0, VARIADIC, VARIADIC, .traits = OP_RANDOM, .infer = infer_kept, .detail = kept};
-    *kept = (Kept){op,
-                   lowering->node,
-                   lowering->opset,
-                   {attributes, count},
-                   ARENA_ARRAY(arena, Tensor, lowering->node->output_count)};
+    Kept *kept = create_kept(arena, lowering->node);
+    kept->opset = lowering->opset;
+    kept->attributes = (AttributeList){attributes, count};
     return kept;
 }
 

@@ -17,5 +17,9 @@ Error *lower_keeping(Lowering *lowering, Error *(*lower)(Lowering *lowering));
 // A rule that only gives the outputs the types and ranks that the file declares.
 Error *lower_declared(Lowering *lowering);
 
+// Builds a node that is raised as this op of ONNX's own domain, which has no attributes.
+void build_kept(Builder *builder, const char *op_name, ValueList inputs, const Tensor *types,
+                int output_count, Value **out_outputs);
+
 // NULL for any other core node.
 const Kept *kept_of(const Node *node);

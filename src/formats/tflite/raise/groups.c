@@ -277,6 +277,19 @@ static bool restore_hybrid(Node *node, const Kernel *kernel) {
     return false;
 }
 
+// LiteRT's hybrid DEPTHWISE_CONV_2D needs a scale for each channel.
+static bool make_hybrid(Node *node, const Kernel *kernel) {
+    const Node *weights = match_dequantize(node->inputs[1]);
+    if (!weights_fit(weights, kernel, RABBET_INT8) || kernel->input_slot != 0 ||
+        (kernel->filter_axis != 0 && scaling_of(weights).count == 1))
+        return false;
+    if (node_is(node, "FULLY_CONNECTED"))
+        node_set_attribute(node, int_attribute("asymmetric_quantize_inputs", true));
+    Builder builder = builder_before(node);
+    node_set_input(node, 1, build_stored(&builder, weights));
+    return true;
+}
+
 // ---- Groups ----
 
 static bool has_fixed_range(const Scaling *result, const Kernel *kernel) {
@@ -321,7 +334,7 @@ static bool merge_rescaling(Node *node) {
     return node_is(node, kernel.op_name) && find_kernel(node) && merge_group(node, &kernel);
 }
 
-Error *tflite_merge_groups(Graph *graph, Arena *scratch, Map *merged) {
+Error *tflite_merge_groups(Graph *graph, bool makes_hybrids, Arena *scratch, Map *merged) {
     TRY(tflite_settle_signs(graph));
     tflite_remove_unread(graph);
     FOR_EACH_NODE_BACKWARDS (node, graph) {
@@ -338,6 +351,8 @@ Error *tflite_merge_groups(Graph *graph, Arena *scratch, Map *merged) {
             cancel_pair(node);
         else if (kernel && (kernel->kind == MOVER || kernel->kind == OBSERVER))
             TRY(dequantize_later(node, kernel, &is_merged));
+        else if (kernel && kernel->kind == LAYER && makes_hybrids)
+            is_merged = make_hybrid(node, kernel);
         else if (kernel)
             is_merged = merge_group(node, kernel) || (kernel->kind == LAYER && restore_hybrid(node, kernel));
         if (is_merged)

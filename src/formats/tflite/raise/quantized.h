@@ -8,7 +8,7 @@
 
 bool tflite_is_label(const Node *node);
 // Makes one op on integers of each group that LiteRT has a kernel for, and adds those ops to `merged`.
-Error *tflite_merge_groups(Graph *graph, Arena *scratch, Map *merged);
+Error *tflite_merge_groups(Graph *graph, bool makes_hybrids, Arena *scratch, Map *merged);
 // LiteRT's layers want activations and weights both signed or both unsigned. If a graph mixes them, this
 // makes all signed that users do not see.
 Error *tflite_settle_signs(Graph *graph);

@@ -22,6 +22,7 @@ typedef struct Raiser {
     RaisingWalk walk;
     Map roundings;
     Map kept_constants;
+    bool makes_hybrids;
 } Raiser;
 
 // ---- Nodes ----
@@ -104,7 +105,7 @@ static Error *raise_graph(Raiser *raiser, Graph *graph) {
     raiser->walk.waits = NULL;
     tflite_remove_unread(graph);
     if (raiser->walk.refusals.count == 0)
-        TRY(tflite_merge_groups(graph, raiser->walk.scratch, &merged));
+        TRY(tflite_merge_groups(graph, raiser->makes_hybrids, raiser->walk.scratch, &merged));
     tflite_remove_unread(graph);
     tflite_separate_outputs(graph);
     TRY(raise_nodes(&raiser->walk, graph));
@@ -143,7 +144,7 @@ static const TfliteModelRecord *make_record(const Model *source, Arena *arena) {
 
 Error *tflite_raise(const Model *source, Graph *core, Target *target, Model *out_model) {
     Arena *scratch = arena_child(core->arena);
-    Raiser raiser = {{scratch, target->opset, apply_rule, &raiser}};
+    Raiser raiser = {{scratch, target->opset, apply_rule, &raiser}, .makes_hybrids = target->makes_hybrids};
     tflite_raise_state(core);
     const Graph *graph = source->graph;
     for (int i = 0; i < graph->inputs.count && is_in_dialect(source); i++)
