@@ -3,26 +3,26 @@
 
 #include "formats/tflite/lower/rule.h"
 
-#define TFLITE_FAMILIES(FAMILY)            \
-    FAMILY(tflite_control_flow_lowerings)  \
-    FAMILY(tflite_convolution_lowerings)   \
-    FAMILY(tflite_custom_layer_lowerings)  \
-    FAMILY(tflite_detection_lowerings)     \
-    FAMILY(tflite_elementwise_lowerings)   \
-    FAMILY(tflite_indexing_lowerings)      \
-    FAMILY(tflite_list_lowerings)          \
-    FAMILY(tflite_lstm_lowerings)          \
-    FAMILY(tflite_movement_lowerings)      \
-    FAMILY(tflite_normalization_lowerings) \
-    FAMILY(tflite_product_lowerings)       \
-    FAMILY(tflite_quantized_lowerings)     \
-    FAMILY(tflite_random_lowerings)        \
-    FAMILY(tflite_recurrent_lowerings)     \
-    FAMILY(tflite_reduce_window_lowerings) \
-    FAMILY(tflite_reduction_lowerings)     \
-    FAMILY(tflite_signal_lowerings)        \
+#define TFLITE_FAMILIES(FAMILY)               \
+    FAMILY(tflite_control_flow_lowerings)     \
+    FAMILY(tflite_convolution_lowerings)      \
+    FAMILY(tflite_custom_layer_lowerings)     \
+    FAMILY(tflite_detection_lowerings)        \
+    FAMILY(tflite_elementwise_lowerings)      \
+    FAMILY(tflite_indexing_lowerings)         \
+    FAMILY(tflite_list_lowerings)             \
+    FAMILY(tflite_lstm_lowerings)             \
+    FAMILY(tflite_movement_lowerings)         \
+    FAMILY(tflite_normalization_lowerings)    \
+    FAMILY(tflite_product_lowerings)          \
+    FAMILY(tflite_quantized_lowerings)        \
+    FAMILY(tflite_random_lowerings)           \
+    FAMILY(tflite_recurrent_lowerings)        \
+    FAMILY(tflite_reduce_window_lowerings)    \
+    FAMILY(tflite_reduction_lowerings)        \
+    FAMILY(tflite_signal_lowerings)           \
     FAMILY(tflite_stablehlo_window_lowerings) \
-    FAMILY(tflite_variable_lowerings)      \
+    FAMILY(tflite_variable_lowerings)         \
     /* The list is in alphabetical order. */
 
 #define DECLARE_TFLITE_FAMILY(name) extern const TfliteFamily name;
