@@ -38,7 +38,11 @@ static Bytes read_at(Stack *stack, size_t offset, size_t size) {
     char *data = check_memory(malloc(size + 1));
     if (stack->archive) {
         seek_member(stack, offset);
-        return (Bytes){data, read_member(stack, data, size)};
+        size_t count = read_member(stack, data, size);
+        // Only a read past the end has the checksum compared.
+        if (stack->position == stack->size)
+            read_member(stack, data + size, 1);
+        return (Bytes){data, count};
     }
     if (fseeko(stack->file, (off_t)offset, SEEK_SET) != 0)
         fail("%s: %s", stack->origin, strerror(errno));
@@ -61,6 +65,7 @@ static rabbet_tensor *read_rows(Stack *stack, NpyHeader rows, int64_t first) {
 }
 
 static void add_stack(Stacks *stacks, Stack stack, size_t file_size) {
+    stack.size = file_size;
     Bytes start = read_at(&stack, 0, MAX_HEADER_BYTES);
     Bytes rest = start;
     stack.header = npy_take_header(&rest, stack.origin);

@@ -11,6 +11,7 @@ typedef struct Stack {
     const char *origin; // for messages
     NpyHeader header;
     size_t header_size;
+    size_t size; // with the header
 
     FILE *file; // or else:
     zip_t *archive;
