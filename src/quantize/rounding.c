@@ -85,17 +85,30 @@ static Error *round_activations(Rounder *rounder, const Unit *unit) {
 
 // ---- Weights ----
 
+// Whether ONNX Runtime gives it to its matrix product of bytes. Depthwise convolutions have another kernel.
+static bool multiplies_bytes(const Scheme *scheme, const Unit *layer) {
+    const Node *node = layer->node;
+    if (scheme->is_for_litert || scheme->mode == RABBET_QUANTIZE_WEIGHTS ||
+        scheme->activations == RABBET_INT16)
+        return false;
+    const Dim *dims = value_shape(node->inputs[LAYER_WEIGHTS])->dims;
+    bool is_depthwise = dims[0] == node_int(node, "group") && dims[1] == 1;
+    return layer->role == ROLE_PRODUCT ||
+           (node_is(node, "Conv") && scheme->mode == RABBET_QUANTIZE_STATIC && !is_depthwise);
+}
+
 // Four bits are for products alone. LiteRT has no blocks, and takes uint8 only with one scale.
 static WeightForm form_of(const Scheme *scheme, const Unit *layer) {
+    WeightForm form = {layer->role == ROLE_PRODUCT ? scheme->weights : RABBET_INT8, layer->filter_axis,
+                       .filter_axis = layer->filter_axis, .limits_pairs = multiplies_bytes(scheme, layer)};
     if (scheme->is_for_litert && scheme->activations == RABBET_UINT8)
-        return (WeightForm){RABBET_UINT8, ONE_SCALE};
-    DType dtype = layer->role == ROLE_PRODUCT ? scheme->weights : RABBET_INT8;
-    if (scheme->is_per_tensor ||
-        (node_is(layer->node, "ConvTranspose") && node_int(layer->node, "group") > 1))
-        return (WeightForm){dtype, ONE_SCALE};
-    if (dtype == RABBET_INT4 && !scheme->is_for_litert)
-        return (WeightForm){dtype, !layer->filter_axis, BLOCK_SIZE};
-    return (WeightForm){dtype, layer->filter_axis};
+        form.dtype = RABBET_UINT8;
+    bool has_shared_filters = node_is(layer->node, "ConvTranspose") && node_int(layer->node, "group") > 1;
+    if (scheme->is_per_tensor || form.dtype == RABBET_UINT8 || has_shared_filters)
+        form.axis = ONE_SCALE;
+    else if (form.dtype == RABBET_INT4 && !scheme->is_for_litert)
+        form = (WeightForm){RABBET_INT4, !layer->filter_axis, BLOCK_SIZE};
+    return form;
 }
 
 static Value *correct_bias(const Rounder *rounder, const Unit *layer, const Weights *weights) {
@@ -105,8 +118,8 @@ static Value *correct_bias(const Rounder *rounder, const Unit *layer, const Weig
     double *means = ARENA_ARRAY(rounder->scratch, double, layer->input_channels);
     for (int64_t i = 0; i < layer->input_channels; i++)
         means[i] = layer->input_sums[i] / (double)layer->summed_count;
-    return bias_correct(weights->integers->graph, bias, layer->node->inputs[LAYER_WEIGHTS], weights,
-                        layer->filter_axis, means, layer->input_channels);
+    return bias_correct(weights->integers->graph, bias, layer->node->inputs[LAYER_WEIGHTS], weights, means,
+                        layer->input_channels);
 }
 
 static Error *round_layer(Rounder *rounder, const Unit *layer) {

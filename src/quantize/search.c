@@ -8,7 +8,11 @@ enum {
     METHOD_SAMPLES = 16,   // also for the error that is reported when none is to be met
     MAX_HARM_TRIALS = 128, // past that, neighbours are tried together and share their harm
     MAX_SECOND_CHANCES = 8,
+    CONFIRMING_SAMPLES = 64,
 };
+
+// How far the calibration samples may exceed an error that those held out have met.
+#define LUCK_ALLOWED 1.2
 
 static bool *create_choice(const Search *search, bool is_quantized) {
     const Survey *survey = search->survey;
@@ -86,6 +90,20 @@ typedef struct Attempt {
     bool is_met;
 } Attempt;
 
+// A few samples may all be easy ones, and a search would seize on that.
+static Error *confirm(const Search *search, const bool *choice, Attempt *attempt) {
+    double max_error = search->samples->request->max_error;
+    attempt->is_met = attempt->error <= max_error;
+    if (!attempt->is_met)
+        return NULL;
+    double error = 0;
+    Subset subset = samples_for_calibration(search->samples, CONFIRMING_SAMPLES);
+    TRY(search->trial(search->context, choice, subset, NULL, &error));
+    attempt->is_met = error <= LUCK_ALLOWED * max_error;
+    attempt->error = attempt->is_met ? attempt->error : error;
+    return NULL;
+}
+
 // An attempt that meets the error becomes the search's choice.
 static Error *try_keeping(Search *search, Attempt *attempt) {
     bool *choice = create_choice(search, true);
@@ -93,7 +111,7 @@ static Error *try_keeping(Search *search, Attempt *attempt) {
         choice[search->kept.items[i].unit->index] = i == attempt->spared;
     survey_settle(search->survey, choice);
     TRY(search->trial(search->context, choice, samples_held_out(search->samples), NULL, &attempt->error));
-    attempt->is_met = attempt->error <= search->samples->request->max_error;
+    TRY(confirm(search, choice, attempt));
     if (attempt->is_met) {
         search->choice = choice;
         search->error = attempt->error;
@@ -159,8 +177,13 @@ Error *search_choice(Search *search) {
                                   : samples_for_calibration(search->samples, METHOD_SAMPLES);
     search->measured_count = subset.count;
     TRY(search->trial(search->context, search->choice, subset, "Measuring the error", &search->error));
-    if (max_error == 0 || search->error <= max_error)
+    if (max_error == 0)
         return NULL;
+    Attempt all = {.error = search->error};
+    TRY(confirm(search, search->choice, &all));
+    if (all.is_met)
+        return NULL;
+    search->error = all.error;
     TRY(rank_units(search));
     TRY(bisect(search));
     return give_second_chances(search);

@@ -58,6 +58,32 @@ static void find_peaks(const Tiling *tiling, const float *reals, float *peaks) {
     }
 }
 
+static int64_t kernel_index(const Shape *shape, int filter_axis, int64_t filter, int64_t channel) {
+    return filter_axis ? channel * shape->dims[1] + filter : filter * shape->dims[1] + channel;
+}
+
+// Without VNNI, ONNX Runtime adds its products two by two in 16 bits, channel after channel, and saturates.
+// Ruling that out costs about half a bit, where the usual 7-bit weights cost a whole one.
+static void raise_peaks_to_pairs(const Shape *shape, const float *reals, WeightForm form, float *peaks) {
+    int64_t taps = shape_product(shape, 2, shape->rank);
+    for (int64_t filter = 0; filter < shape->dims[form.filter_axis]; filter++) {
+        float peak = 0;
+        float previous = 0;
+        bool is_second = false;
+        for (int64_t tap = 0; tap < taps; tap++) {
+            for (int64_t channel = 0; channel < shape->dims[!form.filter_axis]; channel++) {
+                float real = reals[taps * kernel_index(shape, form.filter_axis, filter, channel) + tap];
+                peak = MAX(peak, fabsf(real));
+                peak = MAX(peak, is_second ? fabsf(real + previous) : 0);
+                previous = real;
+                is_second = !is_second;
+            }
+        }
+        float *shared = &peaks[form.axis == ONE_SCALE ? 0 : filter];
+        *shared = MAX(*shared, MIN(peak, FLT_MAX));
+    }
+}
+
 static void scale_peaks(float *peaks, int64_t count, WeightForm form) {
     float highest = 0;
     for (int64_t i = 0; i < count; i++)
@@ -102,7 +128,10 @@ Weights weights_round(Graph *graph, const Value *reals, WeightForm form) {
                        form.block_size > 0 ? NULL : create_filled(graph, form.dtype, tiling.scales, zero)};
     weights.integers->name = derive_name(graph, reals, "quantized");
     float *scales = weights.scales->tensor.data;
-    find_peaks(&tiling, reals->tensor.data, scales);
+    if (form.limits_pairs)
+        raise_peaks_to_pairs(value_shape(reals), reals->tensor.data, form, scales);
+    else
+        find_peaks(&tiling, reals->tensor.data, scales);
     scale_peaks(scales, shape_count(&tiling.scales), form);
 
     Arena *scratch = arena_child(graph->arena);
@@ -139,8 +168,9 @@ static double sum_of_errors(const float *reals, const uint8_t *bytes, int64_t co
 }
 
 Value *bias_correct(Graph *graph, const Value *bias, const Value *reals, const Weights *weights,
-                    int filter_axis, const double *means, int64_t channel_count) {
+                    const double *means, int64_t channel_count) {
     const Shape *shape = value_shape(reals);
+    int filter_axis = weights->form.filter_axis;
     int64_t taps = shape_product(shape, 2, shape->rank);
     int64_t group_channels = shape->dims[!filter_axis];
     int64_t group_filters = shape->dims[filter_axis] / (channel_count / group_channels);
@@ -151,8 +181,7 @@ Value *bias_correct(Graph *graph, const Value *bias, const Value *reals, const W
         float scale = scale_of_filter(weights, filter);
         double shift = 0;
         for (int64_t channel = 0; channel < group_channels; channel++) {
-            int64_t at =
-                taps * (filter_axis ? channel * shape->dims[1] + filter : filter * group_channels + channel);
+            int64_t at = taps * kernel_index(shape, filter_axis, filter, channel);
             shift +=
                 group_means[channel] * sum_of_errors((const float *)reals->tensor.data + at,
                                                      (const uint8_t *)weights->integers->tensor.data + at,
