@@ -33,6 +33,16 @@ PyObject *raise_status(rabbet_status status, const char *format, ...);
 // Names from a model need not be UTF-8, and survive the round trip all the same.
 PyObject *name_to_python(const char *name);
 
+// Converters from capsules, for PyArg_ParseTuple.
+int to_options(PyObject *capsule, rabbet_options **out_options);
+int to_model(PyObject *capsule, rabbet_model **out_model);
+// Takes the item over, and the list too if the item could not be made or added.
+PyObject *append(PyObject *list, PyObject *item);
+
+// ---- quantize.c ----
+
+PyObject *quantize(PyObject *module, PyObject *arguments);
+
 // ---- options.c ----
 
 PyObject *options_create(PyObject *module, PyObject *settings);

@@ -36,12 +36,12 @@ static void free_program(PyObject *capsule) {
     rabbet_program_free(PyCapsule_GetPointer(capsule, PROGRAM_CAPSULE));
 }
 
-static int to_options(PyObject *capsule, rabbet_options **out_options) {
+int to_options(PyObject *capsule, rabbet_options **out_options) {
     *out_options = PyCapsule_GetPointer(capsule, OPTIONS_CAPSULE);
     return *out_options != NULL;
 }
 
-static int to_model(PyObject *capsule, rabbet_model **out_model) {
+int to_model(PyObject *capsule, rabbet_model **out_model) {
     *out_model = PyCapsule_GetPointer(capsule, MODEL_CAPSULE);
     return *out_model != NULL;
 }
@@ -105,8 +105,7 @@ static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return capsule;
 }
 
-// Takes the item over, and the list too if the item could not be made or added.
-static PyObject *append(PyObject *list, PyObject *item) {
+PyObject *append(PyObject *list, PyObject *item) {
     if (!item || PyList_Append(list, item) < 0)
         Py_CLEAR(list);
     Py_XDECREF(item);
@@ -176,6 +175,7 @@ static PyMethodDef functions[] = {
     {"open_path", open_path, METH_VARARGS},
     {"open_bytes", open_bytes, METH_VARARGS},
     {"save", save, METH_VARARGS},
+    {"quantize", quantize, METH_VARARGS},
     {"compile", compile, METH_VARARGS},
     {"describe", describe, METH_O},
     {0},

@@ -64,6 +64,18 @@ static bool assign(const Setter *Py_UNUSED(setter), rabbet_options *options, PyO
            check(rabbet_options_assign(options, match, pattern, backend));
 }
 
+static bool set_quantization(const Setter *Py_UNUSED(setter), rabbet_options *options, PyObject *arguments) {
+    int mode = 0;
+    int activations = 0;
+    int weights = 0;
+    unsigned flags = 0;
+    double max_error = 0;
+    if (!PyArg_ParseTuple(arguments, "iiiId", &mode, &activations, &weights, &flags, &max_error))
+        return false;
+    rabbet_options_set_max_error(options, max_error);
+    return check(rabbet_options_set_quantization(options, mode, activations, weights, flags));
+}
+
 static rabbet_error *add_input(rabbet_options *options, const char *name) {
     return rabbet_options_add_input(options, name, RABBET_UNDEFINED);
 }
@@ -71,6 +83,7 @@ static rabbet_error *add_input(rabbet_options *options, const char *name) {
 static const Setter setters[] = {
     {"assign", assign},
     {"backend", set_text, .text = rabbet_options_add_backend},
+    {"calibration", set_text, .text = rabbet_options_set_calibration},
     {"copy", set_flag, .flag = rabbet_options_set_copy_files},
     {"dim", set_dim},
     {"engine", set_engine},
@@ -80,6 +93,7 @@ static const Setter setters[] = {
     {"output", set_text, .text = rabbet_options_add_output},
     {"pass", set_text, .text = rabbet_options_add_pass},
     {"portable", set_flag, .flag = rabbet_options_set_portable},
+    {"quantization", set_quantization},
     {"shape", set_shape},
     {"signature", set_text, .text = rabbet_options_set_signature},
 };

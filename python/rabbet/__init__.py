@@ -10,6 +10,7 @@ from types import ModuleType
 from . import _core
 from ._errors import Error, InvalidError, UnsupportedError
 from ._program import Program, Session, Value, build, compile, convert
+from ._quantize import Quantization, quantize
 from .onnxruntime import InferenceSession, SessionOptions
 
 __version__ = _core.VERSION
@@ -18,6 +19,7 @@ __all__ = [
     "InferenceSession",
     "InvalidError",
     "Program",
+    "Quantization",
     "Session",
     "SessionOptions",
     "UnsupportedError",
@@ -25,6 +27,7 @@ __all__ = [
     "build",
     "compile",
     "convert",
+    "quantize",
 ]
 
 

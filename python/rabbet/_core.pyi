@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NewType, final
 
 _Options = NewType("_Options", object)
@@ -12,6 +12,14 @@ def create_options(settings: list[tuple[str, tuple[object, ...]]], /) -> _Option
 def open_path(path: bytes, options: _Options, /) -> _Model: ...
 def open_bytes(data: bytes | bytearray | memoryview, options: _Options, /) -> _Model: ...
 def save(model: _Model, path: bytes, options: _Options, /) -> None: ...
+def quantize(
+    model: _Model,
+    path: bytes,
+    options: _Options,
+    count: int,
+    read: Callable[[int, list[tuple[str, str]]], list[object]],
+    /,
+) -> tuple[str | None, float, int, int, list[tuple[str, float]], list[tuple[str, float, int]]]: ...
 def compile(model: _Model, options: _Options, /) -> _Program: ...
 def describe(program: _Program, /) -> tuple[list[_Description], list[_Description], int]: ...
 
