@@ -13,6 +13,16 @@ from bench.models.__main__ import make
 from bench.models.export import Exported
 
 
+FIRST_OPSET_WITH_AXES = 13
+
+
+def with_scales_by_channel(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model at an opset whose DequantizeLinear can have them."""
+    if any(opset.domain == "" and opset.version < FIRST_OPSET_WITH_AXES for opset in model.opset_import):
+        return onnx.version_converter.convert_version(model, FIRST_OPSET_WITH_AXES)
+    return model
+
+
 def static(name: str) -> Exported:
     """It is calibrated on the one input that it is raced on."""
     exported = make(name)
@@ -20,7 +30,7 @@ def static(name: str) -> Exported:
     logging.getLogger().setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
-        onnx.save(exported.model, source)
+        onnx.save(with_scales_by_channel(exported.model), source)
         quantize_static(
             source,
             target,

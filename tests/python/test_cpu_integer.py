@@ -118,6 +118,17 @@ def test_convolution(graph, check, image, filters, attributes):
     check({"integer depthwise" if filters[1] == 1 else "integer conv"}, graph.quantize(clipped, 1 / 4))
 
 
+@pytest.mark.parametrize(("image", "pads"), [((2, 32, 13, 23), [1, 1, 1, 1]), ((1, 64, 12, 11), [0, 2, 0, 0])])
+def test_winograd_is_exact(graph, image, pads, monkeypatch):
+    sums = graph.op("Conv", graph.input(*image), graph.weights(75, image[1], 3, 3, axis=0), graph.bias(75), pads=pads)
+    model = make_model(graph.nodes, graph.feeds, [sums], graph.constants)
+    for isa, threads in (("avx512", 1), ("avx2", 3), ("scalar", 2)):
+        monkeypatch.setenv("RABBET_ISA", isa)
+        program = Program(model, threads=threads)
+        assert_outputs(program.run(graph.feeds), expected_outputs(model, graph.feeds), rtol=0, atol=0)
+    assert "integer winograd" in {timing.kernel for timing in program.profile(graph.feeds)}
+
+
 def test_layers_share_an_input_and_may_give_floats(graph, check):
     x, weights = graph.input(1, 8, 6, 6), graph.weights(8, 8, 3, 3, axis=0)
     depthwise = graph.op(

@@ -59,6 +59,7 @@ INLINE void rescale_by(Method method, const Rescale *rescale, const Sums sums) {
         } else if (count >= 2 * LANES) {
             Factors second = load_factors(method, rescale, sums.first_column + column + LANES, LANES);
             uint8_t *to = (uint8_t *)sums.output + column;
+#pragma GCC unroll 2
             for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride)
                 bits_store_bytes_twice(to, requantize(method, &first, &rounder, from),
                                        requantize(method, &second, &rounder, from + LANES));

@@ -115,19 +115,23 @@ static void sum_rows(uint8_t *staged, int64_t stride, int64_t rows, int64_t dept
 
 // ---- Tiles. Their size is a constant wherever these are inlined, and their sums are registers. ----
 
+// With small tiles, counting the loop would take a share of the instructions.
+enum { UNROLLED = PANEL_VECTORS <= 2 && LANES > 1 ? 4 : 1 };
+
 typedef struct Tiling {
     const IntegerPass *pass;
+    int64_t words;
     Bits first_sums[PANEL_VECTORS];
     const int8_t *fetched; // the fetching of the next panel is spread over the tiles of this one
     int64_t fetch_step;
 } Tiling;
 
 INLINE void tile_add_product(Bits sums[][PANEL_VECTORS], int rows, int vectors, const uint8_t *left,
-                             int64_t stride, const int8_t *right) {
+                             int64_t stride, const int8_t *right, bool is_wide) {
     Bits weights[PANEL_VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++)
-        weights[v] = load_words(right + v * LOADED_BYTES);
+        weights[v] = is_wide ? bits_load(right + v * sizeof(Bits)) : load_words(right + v * LOADED_BYTES);
     UNROLL
     for (int r = 0; r < rows; r++) {
         int32_t word;
@@ -138,23 +142,37 @@ INLINE void tile_add_product(Bits sums[][PANEL_VECTORS], int rows, int vectors, 
     }
 }
 
+INLINE void tile_accumulate(Bits sums[][PANEL_VECTORS], int rows, int vectors, Tiling *tiling, int64_t row,
+                            bool is_wide) {
+    const IntegerPass *pass = tiling->pass;
+    int64_t step = vectors * (is_wide ? (int)sizeof(Bits) : LOADED_BYTES);
+    int64_t stride = pass->left_stride;
+    const uint8_t *left = pass->left + row * stride;
+    const uint8_t *end = left + tiling->words * WORD;
+    const int8_t *right = pass->panel;
+    const int8_t *fetched = tiling->fetched;
+    int64_t fetch_step = tiling->fetch_step;
+    for (const uint8_t *last = end - tiling->words % UNROLLED * WORD; left < last; fetched += fetch_step) {
+        UNROLL
+        for (int i = 0; i < UNROLLED; i++, right += step, left += WORD)
+            tile_add_product(sums, rows, vectors, left, stride, right, is_wide);
+        __builtin_prefetch(fetched, 0, 2);
+    }
+    for (; UNROLLED > 1 && left < end; right += step, left += WORD)
+        tile_add_product(sums, rows, vectors, left, stride, right, is_wide);
+    tiling->fetched = fetched;
+}
+
 INLINE void multiply_tile(int rows, int vectors, Tiling *tiling, int64_t row) {
     const IntegerPass *pass = tiling->pass;
     Bits sums[INTEGER_TILE_ROWS][PANEL_VECTORS];
     UNROLL
     for (int i = 0; i < rows * vectors; i++)
         sums[i / vectors][i % vectors] = tiling->first_sums[i % vectors];
-    int64_t stride = pass->left_stride;
-    const uint8_t *left = pass->left + row * stride;
-    const int8_t *right = pass->panel;
-    const int8_t *end = right + round_up(pass->depth, WORD_DEPTH) * vectors * LANES;
-    const int8_t *fetched = tiling->fetched;
-    int64_t fetch_step = tiling->fetch_step;
-    for (; right < end; right += vectors * LOADED_BYTES, left += WORD, fetched += fetch_step) {
-        tile_add_product(sums, rows, vectors, left, stride, right);
-        __builtin_prefetch(fetched, 0, 2);
-    }
-    tiling->fetched = fetched;
+    if (WORD_DEPTH == 2 && pass->is_wide)
+        tile_accumulate(sums, rows, vectors, tiling, row, true);
+    else
+        tile_accumulate(sums, rows, vectors, tiling, row, false);
     int32_t *to = pass->sums + row * PANEL_COLUMNS;
     UNROLL
     for (int i = 0; i < rows * vectors; i++)
@@ -192,12 +210,14 @@ static void multiply(const IntegerPass *pass) {
     Tiling tiling;
     tiling.pass = pass;
     tiling.fetched = pass->upcoming;
-    tiling.fetch_step = MIN((PANEL_COLUMNS * WORD_DEPTH + tiles - 1) / tiles, LINE_BYTES);
+    tiling.words = divide_up(pass->depth, WORD_DEPTH);
+    int bytes_for_fetch = UNROLLED * PANEL_COLUMNS * (pass->is_wide ? WORD : WORD_DEPTH);
+    tiling.fetch_step = MIN((bytes_for_fetch + tiles - 1) / tiles, LINE_BYTES);
     for (int v = 0; v < vectors; v++) {
         Bits bias =
             pass->bias ? bits_load_up_to(pass->bias + v * LANES, pass->columns - v * LANES) : (Bits){0};
-        tiling.first_sums[v] =
-            bits_subtract_product(bias, bits_load(pass->column_sums + v * LANES), pass->left_zero_point);
+        Bits column_sums = pass->is_wide ? (Bits){0} : bits_load(pass->column_sums + v * LANES);
+        tiling.first_sums[v] = bits_subtract_product(bias, column_sums, pass->left_zero_point);
     }
     if (taller_rows > 0)
         tile_loops[height][vectors - 1](&tiling, 0, taller_rows);

@@ -49,6 +49,8 @@ typedef struct IntegerPass {
     const int8_t *panel;
     int64_t columns;
     const int8_t *upcoming; // a panel's worth is fetched from here
+    bool
+        is_wide; // the panel has 16-bit halves for bytes, and the sums begin at 0. Only if words hold halves.
 
     // Each sum begins as bias - left_zero_point * column_sums - right_zero_points * row_sums. All of these
     // but the bias are padded to whole vectors.

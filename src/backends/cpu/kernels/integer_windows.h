@@ -1,4 +1,5 @@
-// Windows over channels-last images of bytes: depthwise convolution and pooling.
+// Windows over channels-last images of bytes: depthwise convolution, pooling, and the transforms of
+// Winograd's F(2 x 2, 3 x 3).
 #pragma once
 
 #include "backends/cpu/kernels/integer.h"
@@ -44,7 +45,31 @@ typedef struct ByteWindow {
     uint8_t *output;
 } ByteWindow;
 
+enum { INTEGER_POINTS = 16 };
+
+// Four by four pixels, whose channels fill pairs of vectors, on their way to 16-bit points.
+typedef struct IntegerTile {
+    const uint8_t *pixels[INTEGER_POINTS];
+    int64_t channels;
+    Coding coding;
+    uint8_t *points;
+    int64_t point_stride; // in bytes
+} IntegerTile;
+
+// The points' sums for tiles side by side, on their way to two rows of pixels. Both have a row of a panel's
+// width for each tile or pixel.
+typedef struct IntegerTileSums {
+    const int32_t *points; // four times what they should be
+    int64_t point_stride;
+    int64_t tiles;
+    int64_t columns;
+    const int32_t *bias; // or NULL
+    int32_t *pixels;
+} IntegerTileSums;
+
 typedef struct IntegerWindowKernels {
+    void (*spread_tile)(const IntegerTile *tile);
+    void (*gather_tiles)(const IntegerTileSums *sums);
     void (*depthwise)(const IntegerBand *band);
     void (*largest)(const ByteWindow *window);
     // Rounds the sum of the steps over the divisor.

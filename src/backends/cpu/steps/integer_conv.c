@@ -71,8 +71,8 @@ typedef struct WindowRow {
 } WindowRow;
 
 // So many taps, side by side, of the windows at these places.
-static void stage_taps(const WindowRow *row, Range places, int64_t tap, int64_t taps, bool is_inside) {
-    if (places.begin >= places.end)
+static inline void stage_taps(const WindowRow *row, Range places, int64_t tap, int64_t taps, bool is_inside) {
+    if (places.begin >= places.end || taps == 0)
         return;
     const ConvolutionJob *job = row->windows->job;
     const Kernels *kernels = job->gemm.kernels;
@@ -94,11 +94,22 @@ static void stage_taps(const WindowRow *row, Range places, int64_t tap, int64_t 
 
 static void stage_tap_by_tap(const WindowRow *row, Range places) {
     const WindowAxis *axis = &row->windows->job->plane.x;
-    for (int64_t tap = 0; places.begin < places.end && tap < axis->kernel; tap++) {
+    for (int64_t tap = 0; tap < axis->kernel; tap++) {
         Range inside = axis_outputs_inside(axis, tap, places);
         stage_taps(row, (Range){places.begin, inside.begin}, tap, 1, false);
         stage_taps(row, inside, tap, 1, true);
         stage_taps(row, (Range){inside.end, places.end}, tap, 1, false);
+    }
+}
+
+// For taps that lie side by side in the input.
+static void stage_window_by_window(const WindowRow *row, Range places) {
+    const WindowAxis *axis = &row->windows->job->plane.x;
+    for (int64_t x = places.begin; x < places.end; x++) {
+        Range inside = axis_taps(axis, x);
+        stage_taps(row, (Range){x, x + 1}, 0, inside.begin, false);
+        stage_taps(row, (Range){x, x + 1}, inside.begin, inside.end - inside.begin, true);
+        stage_taps(row, (Range){x, x + 1}, inside.end, axis->kernel - inside.end, false);
     }
 }
 
@@ -111,9 +122,9 @@ static void stage_row(const WindowRow *row, Range places) {
         stage_tap_by_tap(row, places);
     } else {
         Range whole = axis_outputs_inside(&plane->x, taps - 1, axis_outputs_inside(&plane->x, 0, places));
-        stage_tap_by_tap(row, (Range){places.begin, whole.begin});
+        stage_window_by_window(row, (Range){places.begin, whole.begin});
         stage_taps(row, whole, 0, taps, true);
-        stage_tap_by_tap(row, (Range){whole.end, places.end});
+        stage_window_by_window(row, (Range){whole.end, places.end});
     }
 }
 

@@ -7,6 +7,7 @@
 // clang-format off
 #define STEP_KINDS(KIND)    \
     KIND(integer_depthwise_step) \
+    KIND(integer_winograd_step) \
     KIND(integer_conv_step) \
     KIND(integer_matmul_step) \
     KIND(integer_pool_step) \

@@ -50,7 +50,7 @@ INLINE Bits bits_multiply_high(Bits a, Bits b) {
 // Left to itself, GCC takes a tile's products before its sums, and spills them.
 INLINE Bits bits_dot_pairs(Bits sum, Bits a, Bits b) {
     Bits products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "xm"(b));
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=x"(products) : "x"(a), "xm"(b));
     return sum;
 }
 
