@@ -35,9 +35,14 @@ static bool pads_with_zero(const Node *node) {
            fill == 0;
 }
 
+static bool resizes_to_nearest(const Node *node) {
+    return node_is(node, "Resize") && text_equal(node_string(node, "mode"), "nearest") &&
+           !text_equal(node_string(node, "coordinate_transformation_mode"), "tf_crop_and_resize");
+}
+
 static bool picks_elements(const Node *node) {
     return (op_moves_input(node->op, 0) && !op_moves_input(node->op, 1)) || pads_with_zero(node) ||
-           (node_is(node, "MaxPool") && node->output_count == 1);
+           resizes_to_nearest(node) || (node_is(node, "MaxPool") && node->output_count == 1);
 }
 
 static bool sink_dequantize(Node *node) {

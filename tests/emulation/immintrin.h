@@ -13,6 +13,9 @@ typedef float EmulatedFloats __attribute__((vector_size(64)));
 typedef int32_t EmulatedWords __attribute__((vector_size(64)));
 typedef uint8_t EmulatedBytes __attribute__((vector_size(16)));
 
+// SIMDe 0.7.4 gives this name the wrong parameters.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_cvtepu8_epi32(x) ((simde__m512i) __builtin_convertvector((EmulatedBytes)(x), EmulatedWords))
 #define _mm512_cvtepi32_epi8(x) ((__m128i) __builtin_convertvector((EmulatedWords)(x), EmulatedBytes))
 #define _mm512_cvtps_epi32(x) ((simde__m512i) __builtin_convertvector(vector_round(x), EmulatedWords))

@@ -118,9 +118,13 @@ def test_convolution(graph, check, image, filters, attributes):
     check({"integer depthwise" if filters[1] == 1 else "integer conv"}, graph.quantize(clipped, 1 / 4))
 
 
-@pytest.mark.parametrize(("image", "pads"), [((2, 32, 13, 23), [1, 1, 1, 1]), ((1, 64, 12, 11), [0, 2, 0, 0])])
+@pytest.mark.parametrize(
+    ("image", "pads"), [((2, 32, 13, 23), [1, 1, 1, 1]), ((1, 64, 12, 11), [0, 2, 0, 0])]
+)
 def test_winograd_is_exact(graph, image, pads, monkeypatch):
-    sums = graph.op("Conv", graph.input(*image), graph.weights(75, image[1], 3, 3, axis=0), graph.bias(75), pads=pads)
+    sums = graph.op(
+        "Conv", graph.input(*image), graph.weights(75, image[1], 3, 3, axis=0), graph.bias(75), pads=pads
+    )
     model = make_model(graph.nodes, graph.feeds, [sums], graph.constants)
     for isa, threads in (("avx512", 1), ("avx2", 3), ("scalar", 2)):
         monkeypatch.setenv("RABBET_ISA", isa)
@@ -181,7 +185,8 @@ def test_arithmetic(graph, check, name, other):
     ],
 )
 def test_pools(graph, check, name, attributes):
-    check({"integer pool"}, graph.quantize(graph.op(name, graph.input(2, 41, 8, 8), **attributes), 1 / 16))
+    pooled = graph.op(name, graph.input(2, 41, 8, 8), **attributes)
+    check({"integer pool"}, graph.quantize(pooled, 1 / 8 if name == "AveragePool" else 1 / 16))
 
 
 def test_a_chain_of_activations_is_one_table(graph, check):
@@ -195,6 +200,11 @@ def test_values_are_moved_as_integers(graph, check):
     joined = graph.requantize(graph.op("Concat", padded, graph.input(4, 3, scale=1 / 8), axis=1), 1 / 16)
     turned = graph.op("Reshape", graph.op("Transpose", joined), np.array([-1]))
     check({"pad", "table", "concat"}, graph.quantize(turned, 1 / 16))
+
+
+def test_nearest_resizing(graph, check):
+    resized = graph.op("Resize", graph.input(2, 5, 7, 3), "", np.float32([1, 2, 1.5, 1]))
+    check({"resize"}, graph.quantize(resized, 1 / 16))
 
 
 def test_other_ops_stay_in_the_engine(graph, check):

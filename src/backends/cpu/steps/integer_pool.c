@@ -35,9 +35,21 @@ static bool supports(const Node *node, const char **out_reason) {
     return (rank == 3 || rank == 4) && node_int(node, "channels_last");
 }
 
+// A small window's mean is often a tie if the scale stays the same. ONNX Runtime's floats then break it by
+// their own rounding errors, which only floats can follow.
+static bool leaves_ties_to_floats(const Node *node) {
+    const Node *quantize = match_quantize(node->outputs[0]);
+    if (!quantize || !node_is(node, "AveragePool") || rounder_of(quantize).ties_away)
+        return false;
+    Scaling from = scaling_of(node->inputs[0]->producer);
+    Scaling to = scaling_of(quantize);
+    return scaling_equal(&from, &to);
+}
+
 static bool pays(const Compiler *compiler, const Node *node) {
-    return !is_average(node) || (quantized_input_is_at_hand(compiler, node->inputs[0]) &&
-                                 quantized_output_is_at_hand(compiler, node->outputs[0]));
+    return !is_average(node) ||
+           (quantized_input_is_at_hand(compiler, node->inputs[0]) &&
+            quantized_output_is_at_hand(compiler, node->outputs[0]) && !leaves_ties_to_floats(node));
 }
 
 // Where the scaling stays the same, LiteRT averages the stored integers, so its ties go away from their zero.

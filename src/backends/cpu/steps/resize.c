@@ -1,5 +1,5 @@
 // Resize, by the portable kernel's tables of taps, which are made once for each plan. A job for each axis
-// sees its tensor as [outer, length, inner], and blends whole inner rows.
+// sees its tensor as [outer, length, inner], and blends whole inner rows, or for bytes, picks them.
 #include "ops/resize.h"
 
 #include "backends/cpu/operands.h"
@@ -8,18 +8,30 @@
 typedef struct ResizeJob {
     const ReductionKernels *kernels;
     Blend blend;
-    const float *from;
-    float *to;
+    bool has_bytes;
+    const void *from;
+    void *to;
     int64_t outer;
     ResizeAxis axis;
     int64_t tasks;
 } ResizeJob;
 
+static bool picks_bytes(const Node *node) {
+    return dtype_in(node->inputs[0]->tensor.dtype, DTYPE(INT8) | DTYPE(UINT8)) &&
+           text_equal(node_string(node, "mode"), "nearest");
+}
+
 static bool supports(const Node *node, const char **out_reason) {
-    if (!node_is(node, "Resize") || !step_takes_float32(node->inputs[0], out_reason))
+    if (!node_is(node, "Resize") || !(picks_bytes(node) || step_takes_float32(node->inputs[0], out_reason)))
         return false;
     return !text_equal(node_string(node, "coordinate_transformation_mode"), "tf_crop_and_resize") ||
            step_refuse(out_reason, "it crops");
+}
+
+static void pick_rows(const Blend *blend, const char *from, char *to, Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        memcpy(to + row * blend->columns, from + blend->sources[blend->starts[row]] * blend->columns,
+               blend->columns);
 }
 
 static void run(void *context, int64_t task, int worker) {
@@ -29,9 +41,13 @@ static void run(void *context, int64_t task, int worker) {
     Range all = split_range(job->outer * length, 1, job->tasks, task);
     for (Range rows; split_next_run(&all, length, &rows);) {
         int64_t outer = rows.begin / length;
-        job->kernels->blend(&job->blend, job->from + outer * job->axis.input * job->blend.columns,
-                            job->to + outer * length * job->blend.columns,
-                            (Range){rows.begin - outer * length, rows.end - outer * length});
+        int64_t from = outer * job->axis.input * job->blend.columns;
+        int64_t to = outer * length * job->blend.columns;
+        Range own = {rows.begin - outer * length, rows.end - outer * length};
+        if (job->has_bytes)
+            pick_rows(&job->blend, (const char *)job->from + from, (char *)job->to + to, own);
+        else
+            job->kernels->blend(&job->blend, (const float *)job->from + from, (float *)job->to + to, own);
     }
 }
 
@@ -73,12 +89,13 @@ static void plan(Planner *planner, const void *compiled) {
         int axis = axes[i];
         shape.dims[axis] = resize.axes[axis].output;
         ResizeJob *job = add_job(planner, &shape, axis, resize.axes[axis], taps[axis]);
+        job->has_bytes = picks_bytes(node);
         if (previous)
             plan_same_memory(planner, &job->from, &previous->to);
         else
             plan_read(planner, &job->from, node->inputs[0]);
         if (i + 1 < passes)
-            plan_scratch(planner, &job->to, shape_count(&shape) * sizeof(float));
+            plan_scratch(planner, &job->to, dtype_bytes(node->inputs[0]->tensor.dtype, shape_count(&shape)));
         else
             plan_write(planner, &job->to, node->outputs[0]);
         previous = job;
