@@ -38,10 +38,10 @@ TFLITE_SUITE = {
     "tflite-resnet50": Entry("ResNet-50 (TFLite)", "ResNet50"),
 }
 
-# So do these.
+# So do these. MiniLM has only its products quantized, since its answers are noise if every op is.
 INT8_SUITE = {
-    f"{name}-int8": Entry(f"{SUITE[name].title} (int8)", "quantized:static", (name,))
-    for name in ("resnet50", "mobilenetv2", "minilm")
+    f"{name}-int8": Entry(f"{SUITE[name].title} (int8)", "quantized:static", (name, *ops))
+    for name, *ops in (("resnet50",), ("mobilenetv2",), ("minilm", "MatMul"))
 }
 
 SUITES = {".onnx": SUITE, ".tflite": TFLITE_SUITE}

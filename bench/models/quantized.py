@@ -23,8 +23,8 @@ def with_scales_by_channel(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def static(name: str) -> Exported:
-    """It is calibrated on the one input that it is raced on."""
+def static(name: str, *ops: str) -> Exported:
+    """Quantizes these ops, or else all. It is calibrated on the one input that it is raced on."""
     exported = make(name)
     samples = iter([{key: tensor.numpy() for key, tensor in exported.inputs.items()}])
     logging.getLogger().setLevel(logging.ERROR)
@@ -36,6 +36,7 @@ def static(name: str) -> Exported:
             target,
             SimpleNamespace(get_next=lambda: next(samples, None)),
             QuantFormat.QDQ,
+            op_types_to_quantize=list(ops),
             per_channel=True,
             activation_type=QuantType.QUInt8,
             weight_type=QuantType.QInt8,
