@@ -94,7 +94,19 @@ static bool shuffle_as_gather(Node *node) {
                       build_with(&builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), x, picks));
 }
 
+// Dynamic quantization seeks the range of a whole tensor, which no Transpose changes.
+static bool find_extreme_untransposed(Node *node) {
+    Permutation order;
+    Value *x = match_transpose(node->inputs[0], &order);
+    if (!x || node_input(node, 1) || node_int(node, "noop_with_empty_axes"))
+        return false;
+    Builder builder = builder_before(node);
+    return rewrite_as(&builder, node, build_variant(&builder, node, NO_ATTRIBUTES, VALUES(x)));
+}
+
 bool simplify_transposes(Node *node) {
+    if (node_is(node, "ReduceMin") || node_is(node, "ReduceMax"))
+        return find_extreme_untransposed(node);
     if (node_is(node, "Transpose"))
         return merge_transposes(node);
     return node_is_view(node) && (shuffle_as_gather(node) || reshape_first(node));

@@ -131,6 +131,16 @@ def test_dynamic_convolutions(shape, attributes):
     assert ("dynamic product" in ran) == ("group" not in attributes)
 
 
+def test_channels_stay_last_between_dynamic_convolutions():
+    first, constants = dynamic_layer("ConvInteger", (6, 5, 3, 3), "a")
+    second, others = dynamic_layer("ConvInteger", (7, 6, 1, 1), "y")
+    again = make_node("DynamicQuantizeLinear", ["r"], ["rq", "rs", "rz"])
+    for node in second:
+        node.input[:] = [{"xq": "rq", "xs": "rs", "xz": "rz"}.get(name, name) for name in node.input]
+    nodes = [DYNAMIC, *first, make_node("Relu", ["a"], ["r"]), again, *second]
+    assert check(nodes, {"x": floats(1, 5, 6, 7)}, constants | others).count("transpose") == 2
+
+
 def test_a_dynamic_layer_of_zeros():
     nodes, constants = dynamic_layer("MatMulInteger", (8, 5), "y")
     check([DYNAMIC, *nodes], {"x": np.zeros((3, 8), np.float32)}, constants)

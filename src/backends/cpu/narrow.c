@@ -196,7 +196,6 @@ static void pack_floats(Compiler *compiler, const Value *weights, GemmSource sou
         narrow_pack_bf16(compiler->kernels, &source, memory, compiler->scratch);
     else
         narrow_pack_halves(compiler->kernels, &source, memory, compiler->scratch);
-    compile_release_weights(compiler, weights);
 }
 
 bool narrow_compile(Compiler *compiler, const Value *weights, GemmSource source, PackedMatrix *out_matrix) {

@@ -6,7 +6,7 @@
 #include "backends/cpu/step.h"
 
 // The source says how the weights lie, seen as a matrix from their first axis to the rest, and needs no data.
-// False if they are better packed as floats. Otherwise the step has no more use for the weights.
+// False if they are better packed as floats. Otherwise the step may release the weights.
 bool narrow_compile(Compiler *compiler, const Value *weights, GemmSource source, PackedMatrix *out_matrix);
 
 // ---- The packing itself. Memory has room for gemm_narrow_bytes. ----

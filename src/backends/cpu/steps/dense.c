@@ -104,7 +104,9 @@ static const Weights *compile_weights(Compiler *compiler, const Node *node) {
     Weights *weights = map_get(&compiler->shared, key);
     if (!weights) {
         weights = ARENA_NEW(compiler->arena, Weights);
-        if (!narrow_compile(compiler, node->inputs[1], source, &weights->matrix))
+        if (narrow_compile(compiler, node->inputs[1], source, &weights->matrix))
+            compile_release_weights(compiler, node->inputs[1]);
+        else
             *weights = pack_weights(compiler, node, source);
         map_put(compiler->arena, &compiler->shared, key, weights);
     }
