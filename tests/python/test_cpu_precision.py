@@ -8,7 +8,7 @@ import onnx
 import pytest
 from binding import BUILD, Program
 from onnx.helper import make_node
-from oracle import check_model, floats, make_model
+from oracle import check_model, constant, floats, make_model, op_model
 
 
 def kernels(program, feeds):
@@ -139,6 +139,17 @@ def test_channels_stay_last_between_dynamic_convolutions():
         node.input[:] = [{"xq": "rq", "xs": "rs", "xz": "rz"}.get(name, name) for name in node.input]
     nodes = [DYNAMIC, *first, make_node("Relu", ["a"], ["r"]), again, *second]
     assert check(nodes, {"x": floats(1, 5, 6, 7)}, constants | others).count("transpose") == 2
+
+
+def test_the_fused_ops_of_onnx_runtime_reach_the_same_kernels():
+    def ran(op, weights, scales, **attributes):
+        operands = floats(3, 32), constant(weights), constant(scales)
+        model, feeds = op_model(op, *operands, domain="com.microsoft", **attributes)
+        return kernels(Program(model), feeds)
+
+    assert "dynamic product" in ran("DynamicQuantizeMatMul", integers(np.int8, 32, 5), floats(5))
+    blocks = integers(np.uint8, 5, 2, 8)
+    assert ran("MatMulNBits", blocks, floats(5, 2), K=32, N=5, bits=4, block_size=16) == ["dense 4-bit"]
 
 
 def test_a_dynamic_layer_of_zeros():
