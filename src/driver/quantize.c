@@ -6,6 +6,7 @@
 #include "driver/selecting.h"
 #include "formats/formats.h"
 #include "formats/onnx/onnx.h"
+#include "graph/copy.h"
 #include "quantize/probes.h"
 #include "quantize/rounding.h"
 #include "quantize/search.h"
@@ -177,14 +178,34 @@ static Error *open_session(const Job *job, Arena *arena, const Model *model, Ses
     return NULL;
 }
 
-// What is measured has been raised, so it has the target's roundings too.
+static Error *lower_by_copying(const Model *model, Graph *core) {
+    graph_copy(model->record, core, core->arena);
+    return NULL;
+}
+
+// The compiler takes a core graph as a model of a format of its own, which has no nodes until it is lowered.
+static Model wrap_core(const Graph *core) {
+    static const Format format = {"core", .lower = lower_by_copying};
+    return (Model){core->arena, &format, graph_create(core->arena), .record = core};
+}
+
+// What is measured has been raised, so it has the target's roundings too. But raising gives state a form
+// that only the file can start afresh.
+static Error *make_measurable(Job *job, Arena *arena, const bool *choice, Model *out_model) {
+    if (job->search.survey->graph->initial_state.count == 0)
+        return make_model(job, arena, choice, false, out_model);
+    Graph *core = graph_create(arena);
+    *out_model = wrap_core(core);
+    return rounding_build(job->search.survey, choice, false, core);
+}
+
 static Error *run_trial(void *context, const bool *choice, Subset subset, const char *task,
                         double *out_error) {
     Job *job = context;
     Arena *arena = arena_child(job->arena);
     Model model;
     Session *session = NULL;
-    TRY(make_model(job, arena, choice, false, &model));
+    TRY(make_measurable(job, arena, choice, &model));
     TRY(open_session(job, arena, &model, &session));
     TRY(samples_measure(job->search.samples, subset, session, task, out_error));
     arena_destroy(arena);
@@ -203,19 +224,15 @@ static Error *open_samples(Job *job) {
 
 // ---- Calibrating ----
 
-static Error *lower_with_probes(const Model *model, Graph *core) {
-    return probes_build(model->record, core);
-}
-
 static Error *gather_statistics(Job *job, bool has_histograms) {
     Survey *survey = job->search.survey;
     Samples *samples = job->search.samples;
     Arena *arena = arena_child(job->arena);
-    // The compiler takes the survey as a model of a format of its own, which has no nodes until it is
-    // lowered.
-    static const Format probed = {"probed", .lower = lower_with_probes};
+    Graph *core = graph_create(arena);
+    TRY(probes_build(survey, core));
+    Model probed = wrap_core(core);
     Session *session = NULL;
-    TRY(open_session(job, arena, &(Model){arena, &probed, graph_create(arena), .record = survey}, &session));
+    TRY(open_session(job, arena, &probed, &session));
     Subset subset = samples_for_calibration(samples, INT64_MAX);
     TRY(samples_run(samples, subset, session, "Finding ranges"));
     if (has_histograms) {

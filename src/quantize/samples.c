@@ -56,17 +56,11 @@ static Error *read_sample(Samples *samples, int64_t index) {
     return NULL;
 }
 
-// A model that was raised to ONNX has its state among its inputs.
 static Error *feed(const Samples *samples, Session *session) {
     const Graph *graph = program_graph(session->program);
-    int given_count = graph_visible_input_count(model_graph(samples));
     state_reset(session);
-    for (int i = 0; i < graph_visible_input_count(graph); i++) {
-        rabbet_tensor input = {{i < given_count
-                                    ? samples->inputs[i]->datum.tensor
-                                    : model_graph(samples)->initial_state.items[i - given_count]}};
-        TRY(blame(samples, session_set_input(session, graph->inputs.items[i]->name, &input)));
-    }
+    for (int i = 0; i < graph_visible_input_count(graph); i++)
+        TRY(blame(samples, session_set_input(session, graph->inputs.items[i]->name, samples->inputs[i])));
     return NULL;
 }
 
