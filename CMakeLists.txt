@@ -41,7 +41,8 @@ set_source_files_properties(${op_sources} PROPERTIES COMPILE_OPTIONS "-fno-math-
 
 # Most of the code only reads, checks and rewrites graphs, and is better small than fast.
 file(GLOB_RECURSE graph_sources CONFIGURE_DEPENDS src/api/*.c src/driver/*.c src/formats/*.c src/passes/*.c)
-set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-Os>")
+set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS
+                            "$<$<CONFIG:Release>:-Os;-fno-asynchronous-unwind-tables>")
 
 add_library(rabbet SHARED)
 target_link_libraries(rabbet PRIVATE rabbet_objects)
