@@ -12,7 +12,6 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 from bench.models.__main__ import make
 from bench.models.export import Exported
 
-
 FIRST_OPSET_WITH_AXES = 13
 
 
