@@ -61,9 +61,11 @@ class Result:
     error: float | None = None
     failures: dict[str, str] = field(default_factory=dict)  # Why an engine is out of the race.
 
+    def largest_error(self) -> float:
+        return LARGEST_INT8_ERROR if self.case.name in INT8_SUITE else LARGEST_ERRORS[self.case.precision]
+
     def is_wrong(self) -> bool:
-        limit = LARGEST_INT8_ERROR if self.case.name in INT8_SUITE else LARGEST_ERRORS[self.case.precision]
-        return self.error is not None and self.error > limit
+        return self.error is not None and self.error > self.largest_error()
 
     def passed(self) -> bool:
         return not self.failures.keys() & {RABBET, ENGINE_FILE} and not self.is_wrong()

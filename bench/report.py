@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from bench.catalog import INT8_SUITE, SUITE, TFLITE_SUITE, Entry
 from bench.engines import ENGINE_FILE, RABBET, RIVALS, TITLES, Sample
-from bench.race import LARGEST_ERRORS, Heat, Result, Settings
+from bench.race import Heat, Result, Settings
 
 ABSENT = "-"
 
@@ -110,9 +110,7 @@ def error_table(results: list[Result], oracle: str) -> str:
         [result.case.title, result.case.weights(), ABSENT if result.error is None else f"{result.error:.1e}"]
         for result in results
     ]
-    heading = (
-        f"Relative error against {TITLES[oracle]} (at most {LARGEST_ERRORS[results[0].case.precision]:.0e})"
-    )
+    heading = f"Relative error against {TITLES[oracle]} (at most {results[0].largest_error():.1e})"
     return table(heading, [["model", "weights", "error"], *rows], text_columns=2)
 
 

@@ -13,9 +13,15 @@ typedef float EmulatedFloats __attribute__((vector_size(64)));
 typedef int32_t EmulatedWords __attribute__((vector_size(64)));
 typedef uint8_t EmulatedBytes __attribute__((vector_size(16)));
 
-// SIMDe 0.7.4 gives this name the wrong parameters.
+// SIMDe 0.7.4 gives the first of these the wrong parameters, misreads the mode of the second, and keeps the
+// sign of a zero in the third.
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
+#undef _mm512_roundscale_ps
+#define _mm512_roundscale_ps emulated_rounding
+#undef _mm512_abs_ps
+#define _mm512_abs_ps(x) ((EmulatedFloats)((EmulatedWords)(x)&INT32_MAX))
+
 #define _mm512_cvtepu8_epi32(x) ((simde__m512i) __builtin_convertvector((EmulatedBytes)(x), EmulatedWords))
 #define _mm512_cvtepi32_epi8(x) ((__m128i) __builtin_convertvector((EmulatedWords)(x), EmulatedBytes))
 #define _mm512_cvtps_epi32(x) ((simde__m512i) __builtin_convertvector(vector_round(x), EmulatedWords))
@@ -60,6 +66,12 @@ static inline EmulatedWords emulated_bf16_rounding(EmulatedFloats high, Emulated
     EmulatedWords words;
     memcpy(&words, halves, sizeof words);
     return words;
+}
+
+static inline EmulatedFloats emulated_rounding(EmulatedFloats x, int mode) {
+    for (int i = 0; i < 16; i++)
+        x[i] = (mode & ~_MM_FROUND_NO_EXC) == _MM_FROUND_TO_NEG_INF ? floorf(x[i]) : nearbyintf(x[i]);
+    return x;
 }
 
 static inline float emulated_sum(EmulatedFloats x) {
