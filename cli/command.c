@@ -80,6 +80,10 @@ static const Option options[] = {
     {OPTIONS_BUILD, 'v', "verbose", TALLY, FIELD(verbose), "", "say more"},
     {OPTIONS_BUILD, 'q', "quiet", TALLY, FIELD(quiet), "", "say less: only errors"},
     {OPTIONS_BUILD, 'V', "version", FLAG, FIELD(version), "", "show the version, and end"},
+    {OPTIONS_COMPARE, 0, "max-error", TEXT, FIELD(tolerance), "E",
+     "allow this relative error (default: 0.0001, or more below fp32)"},
+    {OPTIONS_COMPARE, 0, "layers", FLAG, FIELD(layers), "", "rank the layers by the error that each adds"},
+    {OPTIONS_COMPARE, 0, "draw", TEXT, FIELD(draw), "FILE.svg", "draw the layers' errors as a chart"},
     {OPTIONS_DRAW, 0, "draw", TEXT, FIELD(draw), "FILE.svg|.dot", "draw the graph"},
     {OPTIONS_JSON, 0, "json", FLAG, FIELD(json), "", "print JSON"},
     {OPTIONS_ENGINE, 0, "backend", REPEATED, FIELD(backends), "A,B",
@@ -197,8 +201,11 @@ static void store_operands(Call *call, const Command *command, Texts operands) {
     const char *wanted = command->takes_destination ? "model and a file to write" : "model";
     if (operands.count < count)
         fail_usage("%s needs a %s; see 'rabbet %s --help'", command->name, wanted, command->name);
+    if (command->takes_other_model && operands.count > count)
+        call->other_model = operands.items[count++];
     if (operands.count > count)
-        fail_usage("%s takes one %s, but '%s' follows '%s'%s", command->name, wanted, operands.items[count],
+        fail_usage("%s takes one %s, but '%s' follows '%s'%s", command->name,
+                   call->other_model ? "model or two" : wanted, operands.items[count],
                    operands.items[count - 1],
                    command->option_groups & OPTIONS_FEED ? "; each input needs -i" : "");
     call->model = operands.items[0];
@@ -228,7 +235,9 @@ Call command_parse(const Command *command, int count, char **words) {
 
 void command_print_help(const Command *command) {
     printf("%s.\n\nUsage: rabbet %s MODEL%s [options]\n\nOptions:\n", command->summary, command->name,
-           command->takes_destination ? " OUT" : "");
+           command->takes_destination   ? " OUT"
+           : command->takes_other_model ? " [OTHER]"
+                                        : "");
     for (const Option *option = options; option < options + COUNT_OF(options); option++) {
         if (!takes(command, option))
             continue;

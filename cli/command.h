@@ -8,6 +8,7 @@
 typedef struct Call {
     const char *model;
     const char *destination;
+    const char *other_model;
     Texts feeds;
     const char *output;
     int runs; // 0 if not given, as is `threads`
@@ -57,6 +58,7 @@ typedef struct Call {
     bool is_ignored;
     bool list_passes;
     bool layers;
+    const char *tolerance;
     int verbose;
     int quiet;
     bool version;
@@ -78,6 +80,7 @@ typedef enum OptionGroup {
     OPTIONS_COMMON = 1 << 10, // every command has these
     OPTIONS_QUANTIZE = 1 << 15,
     OPTIONS_BUILD = 1 << 20,
+    OPTIONS_COMPARE = 1 << 21,
 } OptionGroup;
 
 typedef struct Command {
@@ -85,12 +88,14 @@ typedef struct Command {
     const char *summary;
     const char *examples;
     bool takes_destination; // as a second operand
+    bool takes_other_model; // likewise, but it may be left out
     unsigned option_groups;
     void (*perform)(const Call *call);
 } Command;
 
 extern const Command bench_command;
 extern const Command build_command;
+extern const Command compare_command;
 extern const Command convert_command;
 extern const Command inspect_command;
 extern const Command partition_command;

@@ -75,7 +75,7 @@ static rabbet_options *create_reading_options(const Call *call) {
     return options;
 }
 
-static rabbet_options *create_options(const Call *call) {
+rabbet_options *load_options(const Call *call) {
     rabbet_options *options = create_reading_options(call);
     rabbet_options_set_warning_handler(options, print_warning, NULL);
     rabbet_options_set_threads(options, call->threads);
@@ -169,7 +169,7 @@ static void read_names(Loaded *loaded, const Call *call, const rabbet_graph *gra
 }
 
 Loaded load_model(const Call *call) {
-    Loaded loaded = {.options = create_options(call)};
+    Loaded loaded = {.options = load_options(call)};
     if (call->feeds.count + call->inputs.count + call->outputs.count > 0) {
         // Weights are mapped and not read, so a first look at the whole model costs little.
         rabbet_options *uncut = create_reading_options(call);

@@ -16,3 +16,6 @@ void check_option(rabbet_error *error);
 
 Loaded load_model(const Call *call);
 void load_free(Loaded *loaded);
+
+// The options alone, without the cuts. The caller frees them.
+rabbet_options *load_options(const Call *call);

@@ -7,7 +7,7 @@
 
 static const Command *const commands[] = {&run_command,     &bench_command,     &inspect_command,
                                           &convert_command, &partition_command, &quantize_command,
-                                          &build_command};
+                                          &compare_command, &build_command};
 
 static void print_overview(FILE *stream) {
     fputs("Rabbet compiles and runs neural networks.\n\n"

@@ -28,16 +28,25 @@ static void check_complete(Feeds feeds, const rabbet_graph *graph) {
         fail("missing input%s: %s", missing.count == 1 ? "" : "s", texts_join(missing, ", "));
 }
 
+const char *runner_fill_feeds(const Call *call, Feeds *feeds, const rabbet_graph *graph) {
+    const char *random_inputs = call->feeds.count == 0 ? invent_feeds(feeds, graph) : NULL;
+    check_complete(*feeds, graph);
+    for (int i = 0; i < feeds->count; i++) {
+        Feed *feed = &feeds->items[i];
+        const rabbet_value *input = graph_find_input(graph, feed->name);
+        if (input)
+            input_fit(input, feed);
+        else
+            warn("'%s' lies outside the part of the model that runs, so it is not used", feed->name);
+    }
+    return random_inputs;
+}
+
 static void set_inputs(rabbet_session *session, Feeds feeds, const rabbet_graph *graph) {
     for (int i = 0; i < feeds.count; i++) {
-        Feed *feed = &feeds.items[i];
-        const rabbet_value *input = graph_find_input(graph, feed->name);
-        if (input) {
-            input_fit(input, feed);
+        const Feed *feed = &feeds.items[i];
+        if (graph_find_input(graph, feed->name))
             check_for(feed->origin, rabbet_session_set_input(session, feed->name, feed->tensor));
-        } else {
-            warn("'%s' lies outside the part of the model that runs, so it is not used", feed->name);
-        }
     }
 }
 
@@ -49,21 +58,22 @@ Runner runner_create(const Call *call) {
     runner.load_seconds = runner.loaded.seconds + clock_seconds() - start;
 
     const rabbet_graph *graph = rabbet_program_graph(runner.program);
-    if (call->feeds.count == 0)
-        runner.random_inputs = invent_feeds(&runner.loaded.feeds, graph);
-    check_complete(runner.loaded.feeds, graph);
+    runner.random_inputs = runner_fill_feeds(call, &runner.loaded.feeds, graph);
     set_inputs(runner.session, runner.loaded.feeds, graph);
     return runner;
+}
+
+void runner_check(rabbet_error *error, const char *random_inputs) {
+    if (error && random_inputs)
+        fail("%s. %s; choose others with -i, --shape or --dim", rabbet_error_message(error), random_inputs);
+    check(error);
 }
 
 double runner_run(const Runner *runner) {
     double start = clock_seconds();
     rabbet_error *error = rabbet_session_run(runner->session);
     double seconds = clock_seconds() - start;
-    if (error && runner->random_inputs)
-        fail("%s. %s; choose others with -i, --shape or --dim", rabbet_error_message(error),
-             runner->random_inputs);
-    check(error);
+    runner_check(error, runner->random_inputs);
     return seconds;
 }
 

@@ -15,3 +15,8 @@ Runner runner_create(const Call *call);
 // Returns the seconds that the run took.
 double runner_run(const Runner *runner);
 void runner_free(Runner *runner);
+
+// Leaves a tensor of the right type in the feeds for each of the graph's inputs. Returns `random_inputs`.
+const char *runner_fill_feeds(const Call *call, Feeds *feeds, const rabbet_graph *graph);
+// Fails if a run did, and says if its inputs were random.
+void runner_check(rabbet_error *error, const char *random_inputs);

@@ -30,6 +30,7 @@ typedef struct rabbet_model rabbet_model;
 typedef struct rabbet_partition rabbet_partition;
 typedef struct rabbet_program rabbet_program;
 typedef struct rabbet_session rabbet_session;
+typedef struct rabbet_comparison rabbet_comparison;
 typedef struct rabbet_graph rabbet_graph;
 typedef struct rabbet_node rabbet_node;
 typedef struct rabbet_value rabbet_value;
@@ -492,6 +493,38 @@ typedef struct rabbet_timing {
 RABBET_API void rabbet_session_set_profiler(rabbet_session *session,
                                             void (*profiler)(void *context, const rabbet_timing *timing),
                                             void *context);
+
+// ---- Comparisons: how far a model's results are from a reference's ----
+
+// Of an output or a layer. Integers that have a scale count as the numbers that they stand for. A NaN or an
+// infinity that both sides have is left out; one that only one side has makes the errors infinite and the
+// cosine NaN. Later releases may add fields at the end.
+typedef struct rabbet_difference {
+    const char *name;       // in the reference: an output's, or that of a layer's main node
+    const char *other_name; // in the other model; NULL if that lacks the output
+    const char *op;         // of the main node; NULL for an output
+    const char *problem;    // why the errors are infinite, or NULL
+    double max_abs_error;
+    double relative_error; // the Euclidean norm of the difference, over the reference's unless that is 0
+    double cosine;
+    double local_error; // the relative error that a layer adds itself, when it is fed the reference's values
+    double saturated;   // the share of the reference's values that a quantized layer cannot hold; else NaN
+} rabbet_difference;
+
+// Runs both models, which may be one, each compiled with its own options. `inputs` has a tensor in host
+// memory for each of the reference's inputs, in order. Inputs and outputs are paired by name, by alias, or
+// else in order, and channels are moved first or last where the shapes call for it.
+RABBET_API rabbet_error *rabbet_model_compare(rabbet_model *reference,
+                                              const rabbet_options *reference_options, rabbet_model *other,
+                                              const rabbet_options *other_options,
+                                              const rabbet_tensor *const *inputs, bool by_layer,
+                                              rabbet_comparison **out_comparison);
+RABBET_API void rabbet_comparison_free(rabbet_comparison *comparison);
+// The reference's outputs in order, and the layers in the order in which they run. NULL past the end.
+RABBET_API const rabbet_difference *rabbet_comparison_output(const rabbet_comparison *comparison, int index);
+RABBET_API const rabbet_difference *rabbet_comparison_layer(const rabbet_comparison *comparison, int index);
+// The relative error that the coarsest arithmetic on either side can explain.
+RABBET_API double rabbet_comparison_tolerance(const rabbet_comparison *comparison);
 
 #ifdef __cplusplus
 }

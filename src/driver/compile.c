@@ -66,7 +66,8 @@ static void keep_spare(const Compilation *compilation, StringVector backends) {
                   .selection = compilation->given->selection.count > 0 ? program->selection : (Selection){0},
                   .has_precision = true,
                   .pool = program->pool,
-                  .warnings = compilation->options.warnings};
+                  .warnings = compilation->options.warnings,
+                  .editor = compilation->options.editor};
     spare->host = compilation->host;
     arena_defer(program->arena, release_spare, spare);
     program->fallback = (Fallback){find_spare, spare};
@@ -115,6 +116,9 @@ static Error *optimize(Compilation *compilation) {
     TRY(selection_check(&model, &compilation->given->selection, &compilation->options.warnings,
                         program->arena));
     TRY(model_lower(&model, program->arena, &compilation->core));
+    CoreEditor editor = compilation->options.editor;
+    if (editor.edit)
+        editor.edit(editor.context, compilation->core);
     if (!is_optimized)
         return selection_optimize(&model, &program->selection, compilation->core, &passes);
     // This still makes the shapes as exact as they were.

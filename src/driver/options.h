@@ -28,6 +28,12 @@ typedef struct DimOption {
     int64_t size;
 } DimOption;
 
+// Changes a core graph between lowering and optimizing. It may be called again, on the same graph made anew.
+typedef struct CoreEditor {
+    void (*edit)(const void *context, Graph *core);
+    const void *context;
+} CoreEditor;
+
 typedef struct rabbet_options {
     Arena *arena;
     VECTOR(InputOption) inputs;
@@ -50,6 +56,7 @@ typedef struct rabbet_options {
     int threads;
     Pool *pool;
     Warnings warnings;
+    CoreEditor editor; // the driver's own, which users cannot set
 
     bool simplifies;
     PassSet passes; // those asked for by name

@@ -1,0 +1,42 @@
+// What a comparison needs to know of a core graph as it was lowered: which values are activations, what its
+// integers stand for, and where each value lies among the layers that have weights.
+#pragma once
+
+#include "driver/measure.h"
+#include "graph/graph.h"
+
+// What reads a value, once its layout and its type have been changed. A greater role hides a lesser.
+typedef enum Role { ROLE_NONE, ROLE_JOINS_BRANCHES, ROLE_MEETS_WEIGHTS } Role;
+
+typedef enum Channels { CHANNELS_UNKNOWN, CHANNELS_FIRST, CHANNELS_LAST } Channels;
+
+typedef struct ValueFacts {
+    // A float, the integers that it is quantized to, and the floats that those give are one activation. This
+    // is the value that stands for them all: the integers, if there are any.
+    const Value *site;
+    Grid grid;
+    bool is_varying;    // it depends on the inputs' contents
+    bool is_unsteady;   // and so may its shape
+    bool is_rearranged; // its producer only moved, padded or converted it
+    int depth;          // the most layers with weights on a path from the inputs
+    Role role;
+    Channels channels; // where the last convolution put them
+} ValueFacts;
+
+typedef struct Survey {
+    const Graph *graph;
+    ValueFacts *values;
+    ValueVector activations; // the sites at which a layer may end, inputs first and then in order
+    bool is_quantized;
+    DTypeSet dtypes; // of the values that vary
+} Survey;
+
+Survey survey_take(Arena *arena, const Graph *core);
+
+static inline const ValueFacts *survey_facts(const Survey *survey, const Value *value) {
+    return &survey->values[value->index];
+}
+
+// A layer is all the nodes since the last values for which `is_end` holds. By value index, this gives the
+// node that best names the layer up to there, or NULL at an input.
+const Node **survey_find_main_nodes(Arena *arena, const Survey *survey, const bool *is_end);
