@@ -13,8 +13,8 @@ from bench.process import ROOT
 from bench.race import LARGEST_ERROR, LARGEST_ERRORS, LARGEST_INT8_ERROR, Settings
 
 DESCRIPTION = f"""\
-Races Rabbet against ONNX Runtime and OpenVINO on ONNX models, and against LiteRT on TFLite ones, and prints
-the results as Markdown. All are in fp32 but the int8 suite, which ONNX Runtime's quantizer makes.
+Races Rabbet against ONNX Runtime and OpenVINO on ONNX models, and against LiteRT on TFLite ones, and
+prints the results as Markdown. All are in fp32 but the int8 suite, which ONNX Runtime's quantizer makes.
 
 Models are made once and cached: with trained weights from Hugging Face where they can be fetched, and
 otherwise with seeded ones. The TFLite ones are Keras's, with seeded weights. Delete a model from the cache

@@ -260,10 +260,10 @@ RABBET_API const rabbet_graph *rabbet_model_graph(const rabbet_model *model);
 // Whether Rabbet knows the op of one of the model's nodes.
 RABBET_API bool rabbet_model_supports(const rabbet_model *model, const rabbet_node *node);
 
-// The extension decides the format: .onnx, or .textproto for its text form. Unless the options change it, a
-// model saved in its own format loses nothing, and may hold ops that Rabbet does not know. Weights that were
-// external, or that ONNX has no room for, go to PATH.data. The files appear whole or not at all, and may
-// replace the model's own.
+// The extension decides the format: .onnx or its text form .textproto, .tflite, .circle, or from a TensorFlow
+// model, .pb or .pbtxt. Unless the options change it, a model saved in its own format loses nothing, and may
+// hold ops that Rabbet does not know. Weights that were external, or that ONNX has no room for, go to
+// PATH.data. The files appear whole or not at all, and may replace the model's own.
 //
 // .rabbet gives an engine file: the model as rabbet_program_compile optimizes it under these options. Its
 // back ends, selection, precision and workspace limit are the defaults when that file is compiled.
@@ -420,7 +420,8 @@ RABBET_API rabbet_error *rabbet_model_join(rabbet_model *const *parts, int count
 //
 // The Nth engine is the node RabbetEngine_N, of the op RABBET_ENGINE_OP. Its attribute `graph` is a GraphDef
 // whose ends are RabbetInput_0, RabbetOutput_0 and so on. `Tin` and `Tout` are their types, `variables` lists
-// the inputs that are variables' values, and `precision` is a rabbet_precision.
+// the inputs that are variables' values, `exposed_variables` those whose memory can change in place, and
+// `precision` is a rabbet_precision.
 
 #define RABBET_ENGINE_OP "RabbetEngine"
 #define RABBET_ENGINE_INPUT "RabbetInput_"

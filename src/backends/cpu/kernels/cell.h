@@ -28,7 +28,7 @@ typedef struct CellPass {
     CellPassKind kind;
     const Recurrence *recurrence;
     const GateActivation *activations;
-    bool is_usual; // sigmoid gates, tanh elsewhere, and no clip, peepholes or coupling
+    bool is_usual;   // sigmoid gates, tanh elsewhere, and no clip, peepholes or coupling
     float cell_clip; // 0 for none
     int64_t hidden;
     const float *panels;
