@@ -234,3 +234,80 @@ def test_rounding_is_litert_s_to_the_bit(name, dtype):
     net = litert.op_net(name, *operands, results=Tensor(dtype, **scaling), table=table)
     content, feeds = net.serialize(), net.main.feeds
     assert_outputs(Program(content).run(feeds), litert.LiteRT(content).run(feeds))
+
+
+def check_int16(kernel, net):
+    content, feeds = net.serialize(), net.main.feeds
+    expected = litert.LiteRT(content).run(feeds)
+    assert all(len(np.unique(array)) > 20 for array in expected.values())
+    for threads in (1, 3):
+        program = Program(content, threads=threads)
+        assert_outputs(program.run(feeds), expected)
+        assert kernel in {timing.kernel for timing in program.profile(feeds)}
+
+
+WINDOW = {"stride_h": 2, "stride_w": 1, "dilation_w_factor": 2}
+INT16_LAYERS = {
+    "plain": ("CONV_2D", (2, 20, 21, 35), (13, 3, 3, 35), "Conv2D", WINDOW),
+    "grouped": ("CONV_2D", (1, 30, 30, 6), (15, 2, 3, 2), "Conv2D", WINDOW),
+    "small": ("CONV_2D", (1, 5, 4, 3), (301, 1, 1, 3), "Conv2D", WINDOW),
+    "depthwise": ("DEPTHWISE_CONV_2D", (2, 20, 21, 19), (1, 3, 4, 19), "DepthwiseConv2D", WINDOW),
+    "multiplied": ("DEPTHWISE_CONV_2D", (1, 30, 30, 4), (1, 3, 3, 12), "DepthwiseConv2D", WINDOW),
+    "dense": ("FULLY_CONNECTED", (90, 300), (131, 300), "FullyConnected", {}),
+}
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    ("layer", "bias_dtype"),
+    [(layer, np.int64) for layer in INT16_LAYERS]
+    + [(layer, np.int32) for layer in ("plain", "grouped", "small", "dense")]
+    + [("dense", None)],
+)
+def test_int16_layers_are_litert_s_to_the_bit(layer, bias_dtype, per_channel):
+    name, image, shape, table, fields = INT16_LAYERS[layer]
+    axis = 3 if name == "DEPTHWISE_CONV_2D" else 0
+    scales = np.geomspace(0.0007, 0.003, shape[axis]) if per_channel else 0.00137
+    operands = [
+        fed(random_integers(np.int16, *image), scale=0.11),
+        fixed(random_integers(np.int8, *shape) | 1, scale=scales, axis=axis),
+    ]
+    table = options(table, fused_activation_function=int(per_channel), **fields)
+    if bias_dtype:
+        operands.append(fixed(random_integers(np.int16, shape[axis]), bias_dtype, scale=0.11 * scales))
+        table.quantizedBiasType = litert.tensor_type(bias_dtype)
+    net = litert.op_net(name, *operands, results=Tensor(np.int16, scale=0.17), table=table)
+    check_int16("int16 dense" if layer == "dense" else "int16 conv", net)
+
+
+def test_int16_sums_go_beyond_32_bits():
+    x = fed(random_integers(np.int16, 1, 6, 6, 2000) // 4 - 24576, scale=0.1)
+    weights = fixed(np.full((5, 1, 1, 2000), -127), np.int8, scale=0.001)
+    bias = fixed(np.arange(5) << 31, np.int64, scale=0.0001)
+    table = options("Conv2D", **WINDOW)
+    result = Tensor(np.int16, scale=70)
+    check_int16("int16 conv", litert.op_net("CONV_2D", x, weights, bias, results=result, table=table))
+
+
+@pytest.mark.parametrize(("side", "padding"), [(2, 0), (5, 0), (12, 1)])
+def test_int16_averages_are_litert_s_to_the_bit(side, padding):
+    x = fed(random_integers(np.int16, 2, 12, 12, 37), scale=0.11)
+    table = options("Pool2D", filter_height=side, filter_width=side, stride_h=1, stride_w=2, padding=padding)
+    result = Tensor(np.int16, scale=0.11)
+    check_int16("int16 pool", litert.op_net("AVERAGE_POOL_2D", x, results=result, table=table))
+
+
+@pytest.mark.parametrize("dtype", SIGNS)
+def test_int16_layers_of_onnx(dtype):
+    graph = Graph(dtype)
+    graph.feeds["x"] = random_integers(np.int16, 2, 6, 20) // 64
+    x = graph.op("DequantizeLinear", "x", np.float32(1 / 16), np.int16(0))
+    sums = [
+        graph.op("Conv", x, graph.weights(9, 2, 3, axis=0), graph.bias(9), group=3, pads=[2, 1]),
+        graph.op("Add", graph.op("MatMul", x, graph.weights(20, 7, axis=1)), np.arange(7, dtype=np.float32)),
+    ]
+    outputs = [graph.op("QuantizeLinear", y, np.float32(1 / 256), np.int16(5)) for y in sums]
+    model = make_model(graph.nodes, graph.feeds, outputs, graph.constants, open_dims=True)
+    program = Program(model)
+    assert_outputs(program.run(graph.feeds), expected_outputs(model, graph.feeds))
+    assert "int16 dense" in {timing.kernel for timing in program.profile(graph.feeds)}

@@ -12,6 +12,7 @@ add_custom_command(OUTPUT fingerprint.c DEPENDS fingerprint.cmake ${all_sources}
                    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR} -DOUTPUT=fingerprint.c
                            -P ${CMAKE_CURRENT_SOURCE_DIR}/fingerprint.cmake)
 add_cpu_objects(rabbet_cpu ${engine_sources} ${CMAKE_CURRENT_BINARY_DIR}/fingerprint.c)
+set_source_files_properties(steps/int16.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 # The kernels are compiled once for each instruction set, with the flags that follow its name.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)

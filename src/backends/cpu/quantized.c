@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "backends/cpu/tail.h"
 #include "ops/weights.h"
@@ -32,10 +33,14 @@ Rounder rounder_of(const Node *quantize) {
     return (Rounder){(float)low, (float)(low + steps - 1), zero_point, node_int(quantize, "ties_away") != 0};
 }
 
-bool quantized_input_is_at_hand(const Compiler *compiler, const Value *value) {
+static bool is_dequantized_from(const Compiler *compiler, const Value *value, DTypeSet dtypes) {
     const Node *node = match_dequantize(value);
-    return node && conversion_is_plain(node, DTYPES_BYTE) &&
+    return node && conversion_is_plain(node, dtypes) &&
            (compile_can_claim(compiler, node) || value_is_constant(node->inputs[0]));
+}
+
+bool quantized_input_is_at_hand(const Compiler *compiler, const Value *value) {
+    return is_dequantized_from(compiler, value, DTYPES_BYTE);
 }
 
 QuantizedInput quantized_input_take(Compiler *compiler, const Value *value) {
@@ -54,28 +59,29 @@ static const Node *following_clamp(const Compiler *compiler, const Value *value,
     return NULL;
 }
 
-static const Node *following_quantize(const Compiler *compiler, const Value *value) {
-    const Node *node = compile_follower(compiler, value);
-    return node_is(node, "QuantizeLinear") && conversion_is_plain(node, DTYPES_BYTE) ? node : NULL;
+// It may come after a clamp.
+static const Node *following_quantize(const Compiler *compiler, const Value *value, DTypeSet dtypes) {
+    const Node *clamp = following_clamp(compiler, value, &(Activation){0});
+    const Node *node = compile_follower(compiler, clamp ? clamp->outputs[0] : value);
+    return node_is(node, "QuantizeLinear") && conversion_is_plain(node, dtypes) ? node : NULL;
 }
 
 bool quantized_output_is_at_hand(const Compiler *compiler, const Value *value) {
-    const Node *clamp = following_clamp(compiler, value, &(Activation){0});
-    return following_quantize(compiler, clamp ? clamp->outputs[0] : value);
+    return following_quantize(compiler, value, DTYPES_BYTE);
 }
 
 static float round_bound(const Rounder *rounder, float steps) {
     return CLAMP(rounder->ties_away ? roundf(steps) : nearbyintf(steps), rounder->low, rounder->high);
 }
 
-QuantizedOutput quantized_output_take(Compiler *compiler, const Value *value) {
+static QuantizedOutput take_output(Compiler *compiler, const Value *value, DTypeSet dtypes) {
+    const Node *quantize = following_quantize(compiler, value, dtypes);
     Activation bounds;
     const Node *clamp = following_clamp(compiler, value, &bounds);
     if (clamp) {
         compile_claim(compiler, clamp);
         value = clamp->outputs[0];
     }
-    const Node *quantize = following_quantize(compiler, value);
     if (!quantize)
         return (QuantizedOutput){value, true, 1, {bounds.alpha, bounds.beta}};
     compile_claim(compiler, quantize);
@@ -87,6 +93,10 @@ QuantizedOutput quantized_output_take(Compiler *compiler, const Value *value) {
                              scale,
                              {round_bound(&whole, bounds.alpha / scale),
                               round_bound(&whole, bounds.beta / scale), whole.zero_point, whole.ties_away}};
+}
+
+QuantizedOutput quantized_output_take(Compiler *compiler, const Value *value) {
+    return take_output(compiler, value, DTYPES_BYTE);
 }
 
 // ---- Weights ----
@@ -165,38 +175,67 @@ static Units units_of(Compiler *compiler, const Node *node, float input_scale, i
     return units;
 }
 
-// The node's own bias, or else that of an Add which follows it, and which is then claimed.
-static const Value *take_bias(Compiler *compiler, const Node *node, int64_t channels, const Value **sums) {
-    if (node_input(node, 2))
-        return node_float_or(node, "beta", 1) != 0 ? node->inputs[2] : NULL;
-    const Node *add = compile_follower(compiler, *sums);
-    const Value *bias = node_is(add, "Add") ? add->inputs[add->inputs[0] == *sums] : NULL;
-    if (!bias || !value_is_weights(bias) || value_rank(bias) < 1 || value_rank(bias) > value_rank(*sums) ||
+// The Add that gives a bias to a node without one of its own, or NULL.
+static const Node *following_bias(const Compiler *compiler, const Node *node, int64_t channels) {
+    const Value *sums = node->outputs[0];
+    const Node *add = node_input(node, 2) ? NULL : compile_follower(compiler, sums);
+    const Value *bias = node_is(add, "Add") ? add->inputs[add->inputs[0] == sums] : NULL;
+    if (!bias || !value_is_weights(bias) || value_rank(bias) < 1 || value_rank(bias) > value_rank(sums) ||
         tensor_count(&bias->tensor) != channels || shape_dim(value_shape(bias), -1) != channels)
         return NULL;
-    compile_claim(compiler, add);
-    *sums = add->outputs[0];
-    return bias;
+    return add;
 }
 
-// A bias that is quantized in the sums' own units, as quantizers write it. Otherwise NULL.
-static int32_t *read_whole_bias(Compiler *compiler, const Value *bias, Units units, int64_t depth) {
+// The node's own bias, or else that of an Add which follows it, and which is then claimed.
+static const Value *take_bias(Compiler *compiler, const Node *node, int64_t channels, const Value **sums) {
+    const Node *add = following_bias(compiler, node, channels);
+    if (!add)
+        return node_float_or(node, "beta", 1) != 0 ? node_input(node, 2) : NULL;
+    compile_claim(compiler, add);
+    *sums = add->outputs[0];
+    return add->inputs[add->inputs[0] == node->outputs[0]];
+}
+
+static float bias_weight(const Node *node) {
+    return node_input(node, 2) ? node_float_or(node, "beta", 1) : 1;
+}
+
+// A bias that is quantized in the sums' own units, as quantizers write it, and within the limit. Otherwise
+// NULL. It lies in the compiler's scratch.
+static const int64_t *read_whole_bias(Compiler *compiler, const Value *bias, Units units, double limit) {
     if (!match_dequantize(bias) || tensor_count(&bias->tensor) != units.count)
         return NULL;
     Scaling scaling = scaling_of(bias->producer);
     if (scaling.block_size != 0)
         return NULL;
     const Tensor *stored = compile_read_weights(compiler, bias->producer->inputs[0]);
-    int32_t *whole = ARENA_ARRAY(compiler->arena, int32_t, units.count);
+    int64_t *whole = ARENA_ARRAY(compiler->scratch, int64_t, units.count);
     for (int64_t i = 0; i < units.count; i++) {
         double steps = tensor_float(stored, i) - (double)scaling_zero_point(&scaling, i);
         if (!(fabs(scaling_scale(&scaling, i) - units.items[i]) <= 1e-6 * units.items[i]) ||
-            steps != floor(steps) || fabs(steps) > (double)(INT32_MAX - depth * 255 * 255))
+            steps != floor(steps) || fabs(steps) > limit)
             return NULL;
-        whole[i] = (int32_t)steps;
+        whole[i] = (int64_t)steps;
     }
     compile_bypass(compiler, bias);
     return whole;
+}
+
+static const int32_t *read_narrow_bias(Compiler *compiler, const Value *bias, Units units, int64_t depth) {
+    const int64_t *whole = read_whole_bias(compiler, bias, units, (double)(INT32_MAX - depth * 255 * 255));
+    int32_t *narrow = whole ? ARENA_ARRAY(compiler->arena, int32_t, units.count) : NULL;
+    for (int64_t i = 0; narrow && i < units.count; i++)
+        narrow[i] = (int32_t)whole[i];
+    return narrow;
+}
+
+// The whole number that gives the factor when it is multiplied by 2^(power - 31).
+static double fixed_multiplier(double factor, int *out_power) {
+    double multiplier = round(ldexp(frexp(factor, out_power), 31));
+    if (multiplier != 0x1p31)
+        return multiplier;
+    ++*out_power;
+    return multiplier / 2;
 }
 
 // Leaves the scales to serve unless every factor is below a half, as they nearly always are.
@@ -205,11 +244,7 @@ static void use_fixed_point(Compiler *compiler, Units units, float output_scale,
     int32_t *exponents = ARENA_ARRAY(compiler->arena, int32_t, units.count);
     for (int64_t i = 0; i < units.count; i++) {
         int power = 0;
-        double multiplier = round(ldexp(frexp(units.items[i] / output_scale, &power), 31));
-        if (multiplier == 0x1p31) {
-            multiplier /= 2;
-            power++;
-        }
+        double multiplier = fixed_multiplier(units.items[i] / output_scale, &power);
         bool vanishes = multiplier == 0 || power < -31;
         if (!vanishes && !(multiplier > 0 && power < 0))
             return;
@@ -227,8 +262,8 @@ QuantizedProduct quantized_product_take(Compiler *compiler, const Node *node, in
     const Value *sums = node->outputs[0];
     const Value *bias = take_bias(compiler, node, channels, &sums);
     QuantizedOutput output = quantized_output_take(compiler, sums);
-    float beta = node_input(node, 2) ? node_float_or(node, "beta", 1) : 1;
-    product.bias = beta == 1 ? read_whole_bias(compiler, bias, units, depth) : NULL;
+    float beta = bias_weight(node);
+    product.bias = beta == 1 ? read_narrow_bias(compiler, bias, units, depth) : NULL;
     float *shifts = bias && !product.bias ? compile_floats(compiler, bias, channels) : NULL;
     float *scales = ARENA_ARRAY(compiler->arena, float, channels);
     for (int64_t i = 0; i < channels; i++) {
@@ -243,4 +278,107 @@ QuantizedProduct quantized_product_take(Compiler *compiler, const Node *node, in
     if (output.rounder.ties_away && !shifts && !is_dense)
         use_fixed_point(compiler, units, output.scale, &product.rescale);
     return product;
+}
+
+// ---- Groups from int16 to int16 ----
+
+struct WideRescale {
+    int64_t bias;
+    // A sum below the limit is multiplied in fixed point, and rounded after each of two shifts.
+    int64_t limit;
+    int32_t multiplier;
+    uint8_t first_shift;
+    uint8_t second_shift;
+    // Any other becomes sum * factor + offset.
+    double factor;
+    double offset;
+};
+
+static bool wide_input_is_at_hand(const Compiler *compiler, const Value *value) {
+    if (!is_dequantized_from(compiler, value, DTYPE(INT16)))
+        return false;
+    Scaling scaling = scaling_of(value->producer);
+    return scaling_is_symmetric(&scaling);
+}
+
+bool wide_product_is_at_hand(const Compiler *compiler, const Node *node, int64_t channels) {
+    const Node *add = following_bias(compiler, node, channels);
+    return wide_input_is_at_hand(compiler, node->inputs[0]) &&
+           following_quantize(compiler, (add ? add : node)->outputs[0], DTYPE(INT16));
+}
+
+// LiteRT's convolutions round an int32 sum twice. An int64 sum is rounded once, by a multiplier of 15 bits.
+static void use_wide_fixed_point(WideRescale *rescale, bool sums_in_int32) {
+    int power = 0;
+    double multiplier = fixed_multiplier(rescale->factor, &power);
+    if (!(multiplier > 0) || power < -31 || power >= 15)
+        return;
+    rescale->limit = (int64_t)1 << (sums_in_int32 ? 31 : 47);
+    rescale->multiplier = (int32_t)(sums_in_int32 ? multiplier : MIN(round(multiplier / 0x1p16), INT16_MAX));
+    rescale->first_shift = (uint8_t)(sums_in_int32 ? 31 - MAX(power, 0) : 15 - power);
+    rescale->second_shift = (uint8_t)(sums_in_int32 ? MAX(-power, 0) : 0);
+}
+
+WideProduct wide_product_take(Compiler *compiler, const Node *node, int64_t channels) {
+    QuantizedInput input = quantized_input_take(compiler, node->inputs[0]);
+    Units units = units_of(compiler, node, input.scale, channels);
+    const Value *sums = node->outputs[0];
+    const Value *bias = take_bias(compiler, node, channels, &sums);
+    QuantizedOutput output = take_output(compiler, sums, DTYPE(INT16));
+    const int64_t *whole = bias_weight(node) == 1 ? read_whole_bias(compiler, bias, units, 0x1p53) : NULL;
+    const float *reals = bias && !whole ? compile_floats(compiler, bias, channels) : NULL;
+    WideRescale *rescales = ARENA_ARRAY(compiler->arena, WideRescale, channels);
+    for (int64_t i = 0; i < channels; i++) {
+        rescales[i] = (WideRescale){whole ? whole[i] : 0, .factor = units.items[i] / output.scale};
+        if (reals)
+            rescales[i].offset = (double)reals[i] * bias_weight(node) / output.scale;
+        else if (output.rounder.ties_away && node_is(node, "Conv"))
+            use_wide_fixed_point(&rescales[i], whole && scaling_of(bias->producer).dtype == RABBET_INT32);
+    }
+    return (WideProduct){input.integers, rescales, output.rounder, output.value};
+}
+
+static int64_t rescale_wide(const WideRescale *rescale, const Rounder *rounder, int64_t sum) {
+    if (llabs(sum) < rescale->limit) {
+        int64_t steps = ((sum * rescale->multiplier >> (rescale->first_shift - 1)) + 1) >> 1;
+        int shift = rescale->second_shift;
+        return shift > 0 ? (steps + ((int64_t)1 << (shift - 1)) - (steps < 0)) >> shift : steps;
+    }
+    double steps = (double)sum * rescale->factor + rescale->offset;
+    steps = steps > rounder->low ? MIN(steps, rounder->high) : rounder->low;
+    return (int64_t)(rounder->ties_away ? round(steps) : rint(steps));
+}
+
+static int16_t store_wide(const Rounder *rounder, int64_t steps) {
+    return (int16_t)(MIN(MAX(steps, (int64_t)rounder->low), (int64_t)rounder->high) + rounder->zero_point);
+}
+
+void wide_product_finish(const WideProduct *product, const int64_t *sums, Range channels, int16_t *output) {
+    const WideRescale *rescales = product->rescales + channels.begin;
+    const Rounder *rounder = &product->rounder;
+    for (int64_t i = 0; i < channels.end - channels.begin; i++)
+        output[i] = store_wide(rounder, rescale_wide(&rescales[i], rounder, sums[i] + rescales[i].bias));
+}
+
+bool wide_average_is_at_hand(const Compiler *compiler, const Node *node) {
+    const Node *quantize = following_quantize(compiler, node->outputs[0], DTYPE(INT16));
+    if (!quantize || !rounder_of(quantize).ties_away || node_int(node, "count_include_pad") ||
+        !wide_input_is_at_hand(compiler, node->inputs[0]))
+        return false;
+    Scaling from = scaling_of(node->inputs[0]->producer);
+    Scaling to = scaling_of(quantize);
+    return scaling_equal(&from, &to);
+}
+
+WideProduct wide_average_take(Compiler *compiler, const Node *node) {
+    QuantizedInput input = quantized_input_take(compiler, node->inputs[0]);
+    QuantizedOutput output = take_output(compiler, node->outputs[0], DTYPE(INT16));
+    return (WideProduct){input.integers, NULL, output.rounder, output.value};
+}
+
+void wide_average_finish(const WideProduct *average, const int64_t *sums, int64_t count, int64_t taps,
+                         int16_t *output) {
+    int64_t half = taps / 2;
+    for (int64_t i = 0; i < count; i++)
+        output[i] = store_wide(&average->rounder, (sums[i] + (sums[i] > 0 ? half : -half)) / MAX(taps, 1));
 }

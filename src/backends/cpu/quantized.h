@@ -59,3 +59,26 @@ typedef struct QuantizedProduct {
 // Takes the first operand, the bias and the output. The second operand is only asked for its scales.
 QuantizedProduct quantized_product_take(Compiler *compiler, const Node *node, int64_t depth,
                                         int64_t channels);
+
+// ---- Groups from int16 to int16, whose input has no zero point ----
+
+typedef struct WideRescale WideRescale;
+
+typedef struct WideProduct {
+    const Value *input;
+    const WideRescale *rescales; // for each channel
+    Rounder rounder;
+    const Value *output;
+} WideProduct;
+
+// For a Conv, a MatMul or a Gemm by quantized weights, as above.
+bool wide_product_is_at_hand(const Compiler *compiler, const Node *node, int64_t channels);
+WideProduct wide_product_take(Compiler *compiler, const Node *node, int64_t channels);
+// Both lists begin at the first of the channels.
+void wide_product_finish(const WideProduct *product, const int64_t *sums, Range channels, int16_t *output);
+
+// For an average pool as LiteRT has it: the scale stays, padding counts for nothing, and ties go away from 0.
+bool wide_average_is_at_hand(const Compiler *compiler, const Node *node);
+WideProduct wide_average_take(Compiler *compiler, const Node *node);
+void wide_average_finish(const WideProduct *average, const int64_t *sums, int64_t count, int64_t taps,
+                         int16_t *output);

@@ -11,6 +11,7 @@
     KIND(integer_conv_step) \
     KIND(integer_matmul_step) \
     KIND(integer_pool_step) \
+    KIND(int16_step) \
     KIND(table_step) \
     KIND(integer_binary_step) \
     KIND(dynamic_product_step) \

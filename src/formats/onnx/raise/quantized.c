@@ -1,5 +1,6 @@
 // QuantizeLinear and DequantizeLinear, which gained types and granularities with nearly every opset.
 #include "formats/onnx/raise/raising.h"
+#include "ops/groups.h"
 
 enum { INPUT, SCALE, ZERO_POINT };
 enum { FIRST_PER_AXIS = 13, FIRST_WITH_HALVES = 19, FIRST_WITH_BLOCKS = 21, FIRST_WITH_MIXED_FLOATS = 23 };
@@ -44,12 +45,29 @@ static Error *expand_dequantize(Raising *raising, bool is_single) {
     return raise_to(raising, build_cast(builder, result, node->outputs[0]->tensor.dtype));
 }
 
+// ONNX dequantizes no int64, but a bias of that type nearly always fits in int32.
+static void narrow_bias(Raising *raising) {
+    Node *node = raising->node;
+    const Value *bias = node->inputs[INPUT];
+    if (bias->tensor.dtype != RABBET_INT64 || !value_is_constant(bias) || !node_has_scaling(node))
+        return;
+    Scaling scaling = scaling_of(node);
+    bool fits = scaling_is_symmetric(&scaling);
+    for (int64_t i = 0; fits && i < tensor_count(&bias->tensor); i++)
+        fits = tensor_int(&bias->tensor, i) == (int32_t)tensor_int(&bias->tensor, i);
+    for (int slot = INPUT; fits && slot < node->input_count; slot++) {
+        if (slot != SCALE && node->inputs[slot])
+            node_set_input(node, slot, build_cast(raising->builder, node->inputs[slot], RABBET_INT32));
+    }
+}
+
 Error *raise_dequantize(Raising *raising) {
     const Node *node = raising->node;
     int opset = raising->opset;
     bool is_single = fit_single_scale(raising);
     if (!is_single && opset < FIRST_PER_AXIS)
         return raising_refuse(raising, FIRST_PER_AXIS, "with several scales");
+    narrow_bias(raising);
     DType integers = node->inputs[INPUT]->tensor.dtype;
     DType scale = node->inputs[SCALE]->tensor.dtype;
     if (node->outputs[0]->tensor.dtype == scale)

@@ -13,22 +13,28 @@ Value *tflite_signed_weights(Lowering *lowering, Value *stored, const Quantizati
     return tflite_dequantize(builder, build_cast(builder, stored, RABBET_INT8), &symmetric);
 }
 
-// With an int64 bias, LiteRT keeps only 15 bits of the factor that takes a sum to the output's scale. That is
-// felt in an int16 result, so the weights get the scales which give the factors that it really applies.
+// With an int64 bias, LiteRT's convolutions keep only 15 bits of the factor that takes a sum to the output's
+// scale. That is felt in an int16 result, so the weights get the scales which give the factors that it really
+// applies, for the sake of whatever computes in floats. Shortening those again changes nothing.
 static Quantization applied_quantization(Lowering *lowering, int input_slot) {
     const Node *node = lowering->node;
     Quantization weights = *tflite_quantization(node->inputs[WEIGHTS_SLOT]);
     const Quantization *input = tflite_quantization(node_input(node, input_slot));
     const Quantization *output = tflite_quantization(node->output_count > 0 ? node->outputs[0] : NULL);
     const Value *bias = node_input(node, bias_slot(input_slot));
-    if (!input || !output || !bias || bias->tensor.dtype != RABBET_INT64)
+    if (!input || !output || !bias || bias->tensor.dtype != RABBET_INT64 || node_is(node, "FULLY_CONNECTED"))
         return weights;
     double ratio = (double)input->scales.items[0] / output->scales.items[0];
     float *scales = ARENA_ARRAY(lowering->scratch, float, weights.scales.count);
     for (int i = 0; i < weights.scales.count; i++) {
         int exponent = 0;
         double fraction = frexp(weights.scales.items[i] * ratio, &exponent);
-        scales[i] = (float)(ldexp(MIN(round(fraction * 0x1p15), INT16_MAX), exponent - 15) / ratio);
+        double multiplier = round(round(fraction * 0x1p31) / 0x1p16);
+        double factor = ldexp(MIN(multiplier, INT16_MAX), exponent - 15);
+        scales[i] = (float)(factor / ratio);
+        // Just below a power of two, it would shorten to another factor.
+        if (scales[i] * ratio < factor)
+            scales[i] = nextafterf(scales[i], INFINITY);
     }
     weights.scales.items = scales;
     return weights;
@@ -49,14 +55,8 @@ Value *tflite_weights(Lowering *lowering, int input_slot) {
                        : tflite_dequantize(lowering->builder, stored, &quantization);
 }
 
-static bool fits_int32(const Value *bias) {
-    bool fits = bias->tensor.dtype == RABBET_INT32 || value_is_constant(bias);
-    for (int64_t i = 0; fits && bias->tensor.dtype == RABBET_INT64 && i < tensor_count(&bias->tensor); i++)
-        fits = tensor_int(&bias->tensor, i) == (int32_t)tensor_int(&bias->tensor, i);
-    return fits;
-}
-
-// An integer bias joins the sum of products, so it has their scale whatever the file says.
+// An integer bias joins the sum of products, so it has their scale whatever the file says. It keeps its
+// type, which tells how LiteRT rescales the sum.
 Value *tflite_bias(Lowering *lowering, int input_slot) {
     Builder *builder = lowering->builder;
     int slot = bias_slot(input_slot);
@@ -77,8 +77,5 @@ Value *tflite_bias(Lowering *lowering, int input_slot) {
     for (int i = 0; i < count; i++)
         scales[i] = input->scales.items[0] * weights.scales.items[i];
     Quantization products = {{scales, count}, {ARENA_ARRAY(lowering->scratch, int64_t, count), count}};
-    if (fits_int32(bias))
-        return tflite_dequantize(builder, build_cast(builder, bias, RABBET_INT32), &products);
-    return build(builder, "Mul", build_cast(builder, bias, RABBET_FLOAT32),
-                 build_floats(builder, products.scales));
+    return tflite_dequantize(builder, bias, &products);
 }
