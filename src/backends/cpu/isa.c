@@ -23,6 +23,7 @@ const Kernels *isa_available(int index) {
         available[count++] = &kernels_dot_avx512;
     if (has_avx512)
         available[count++] = &kernels_avx512;
+    // Every processor with these two also has F16C.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         available[count++] = &kernels_avx2;
 #elif defined(__aarch64__)
