@@ -11,9 +11,10 @@ static void convert(const Call *call) {
 
 const Command convert_command = {
     .name = "convert",
-    .summary = "Write a model out again: as it is, cut, simplified or at another opset",
+    .summary = "Write a model out again: in another format, cut, simplified or at another opset",
     .examples = "  rabbet convert model.onnx simpler.onnx --optimize\n"
-                "  rabbet convert model.onnx model.textproto\n"
+                "  rabbet convert model.onnx model.tflite --channels-last\n"
+                "  rabbet convert saved_model model.onnx\n"
                 "  rabbet convert model.tflite model.circle\n"
                 "  rabbet convert model.onnx features.onnx --outputs pool --dim batch=1\n",
     .takes_destination = true,
