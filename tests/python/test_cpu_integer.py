@@ -310,4 +310,4 @@ def test_int16_layers_of_onnx(dtype):
     model = make_model(graph.nodes, graph.feeds, outputs, graph.constants, open_dims=True)
     program = Program(model)
     assert_outputs(program.run(graph.feeds), expected_outputs(model, graph.feeds))
-    assert "int16 dense" in {timing.kernel for timing in program.profile(graph.feeds)}
+    assert "int16 dense" not in {timing.kernel for timing in program.profile(graph.feeds)}

@@ -301,10 +301,12 @@ static bool wide_input_is_at_hand(const Compiler *compiler, const Value *value) 
     return scaling_is_symmetric(&scaling);
 }
 
+// Only LiteRT's answers need exact sums. Other runtimes compute such layers in float, which is faster here
+// too.
 bool wide_product_is_at_hand(const Compiler *compiler, const Node *node, int64_t channels) {
     const Node *add = following_bias(compiler, node, channels);
-    return wide_input_is_at_hand(compiler, node->inputs[0]) &&
-           following_quantize(compiler, (add ? add : node)->outputs[0], DTYPE(INT16));
+    const Node *quantize = following_quantize(compiler, (add ? add : node)->outputs[0], DTYPE(INT16));
+    return wide_input_is_at_hand(compiler, node->inputs[0]) && quantize && rounder_of(quantize).ties_away;
 }
 
 // LiteRT's convolutions round an int32 sum twice. An int64 sum is rounded once, by a multiplier of 15 bits.
@@ -332,7 +334,7 @@ WideProduct wide_product_take(Compiler *compiler, const Node *node, int64_t chan
         rescales[i] = (WideRescale){whole ? whole[i] : 0, .factor = units.items[i] / output.scale};
         if (reals)
             rescales[i].offset = (double)reals[i] * bias_weight(node) / output.scale;
-        else if (output.rounder.ties_away && node_is(node, "Conv"))
+        else if (node_is(node, "Conv"))
             use_wide_fixed_point(&rescales[i], whole && scaling_of(bias->producer).dtype == RABBET_INT32);
     }
     return (WideProduct){input.integers, rescales, output.rounder, output.value};
