@@ -104,33 +104,7 @@ ChannelMove channel_move_between(const Shape *from, const Shape *to) {
 // ---- Tallies ----
 
 void tally_add(Tally *tally, const Numbers *reference, const Numbers *other) {
-    Tally sums = *tally;
-    for (int64_t i = 0, count = shape_count(&reference->shape); i < count; i++) {
-        double expected = reference->items[i];
-        double found = other->items[i];
-        if (!isfinite(expected) || !isfinite(found)) {
-            sums.wild_count += expected != found && !(isnan(expected) && isnan(found));
-            continue;
-        }
-        long double error = (long double)found - expected;
-        sums.reference_squares += (long double)expected * expected;
-        sums.other_squares += (long double)found * found;
-        sums.error_squares += error * error;
-        sums.products += (long double)expected * found;
-        sums.max_abs_error = MAX(sums.max_abs_error, fabs(found - expected));
-    }
-    *tally = sums;
-}
-
-double tally_error_against(const Tally *tally, const Tally *whole) {
-    if (tally->wild_count > 0)
-        return INFINITY;
-    return (double)sqrtl(tally->error_squares /
-                         (whole->reference_squares > 0 ? whole->reference_squares : 1));
-}
-
-double tally_relative_error(const Tally *tally) {
-    return tally_error_against(tally, tally);
+    tally_add_pairs(tally, reference->items, other->items, shape_count(&reference->shape));
 }
 
 static double cosine_of(const Tally *tally) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "graph/tally.h"
 #include "graph/tensor.h"
 
 // An integer stands for (integer - zero_point) * scale. A scale of 0 means that it stands for itself.
@@ -19,16 +20,6 @@ typedef struct Numbers {
 } Numbers;
 
 typedef enum ChannelMove { CHANNELS_STAY, CHANNELS_TO_LAST, CHANNELS_TO_FIRST } ChannelMove;
-
-// Sums over the pairs of elements. A zeroed tally is of none.
-typedef struct Tally {
-    long double reference_squares; // wide, so that the square of a float64 cannot overflow
-    long double other_squares;
-    long double error_squares;
-    long double products;
-    double max_abs_error;
-    int64_t wild_count; // of the pairs that differ, and are not both finite
-} Tally;
 
 typedef VECTOR(rabbet_difference) Differences;
 
@@ -47,9 +38,6 @@ ChannelMove channel_move_between(const Shape *from, const Shape *to);
 
 // They have the same number of elements.
 void tally_add(Tally *tally, const Numbers *reference, const Numbers *other);
-double tally_relative_error(const Tally *tally);
-// The same, over the norm of the reference in another tally.
-double tally_error_against(const Tally *tally, const Tally *whole);
 // Without its names.
 rabbet_difference tally_describe(Arena *arena, const Tally *tally);
 // For what cannot be measured.

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "graph/convert.h"
+#include "graph/tally.h"
 #include "runtime/state.h"
 
 enum { HOLD_OUT_PERIOD = 4, MAX_ANSWER_BYTES = 16 << 20, CHUNK = 512 };
@@ -126,29 +127,19 @@ Error *samples_run(Samples *samples, Subset subset, Session *session, const char
 
 // ---- Measuring ----
 
-typedef struct Distance {
-    double squared_error;
-    double squared_norm;
-} Distance;
-
-static void distance_add(Distance *distance, const Tensor *got, const Tensor *wanted) {
+static void tally_output(Tally *tally, const Tensor *got, const Tensor *wanted) {
     if (!dtype_in(wanted->dtype, DTYPES_ALL))
         return;
     if (!shape_same(&got->shape, &wanted->shape)) {
-        distance->squared_error = INFINITY;
+        tally->wild_count++;
         return;
     }
     for (int64_t start = 0; start < tensor_count(wanted); start += CHUNK) {
         double gots[CHUNK];
         double wanteds[CHUNK];
         widen_chunk(got, start, gots);
-        for (int i = 0, count = widen_chunk(wanted, start, wanteds); i < count; i++) {
-            if (!isfinite(wanteds[i]))
-                continue;
-            double error = isnan(gots[i]) ? INFINITY : gots[i] - wanteds[i];
-            distance->squared_error += error * error;
-            distance->squared_norm += wanteds[i] * wanteds[i];
-        }
+        int count = widen_chunk(wanted, start, wanteds);
+        tally_add_pairs(tally, wanteds, gots, count);
     }
 }
 
@@ -167,7 +158,7 @@ static void remember_answers(Samples *samples, int64_t index, int count) {
     }
 }
 
-static Error *measure_one(Samples *samples, int64_t index, Session *session, Distance *distances, int count) {
+static Error *measure_one(Samples *samples, int64_t index, Session *session, Tally *tallies, int count) {
     TRY(read_sample(samples, index));
     TRY(run(samples, session));
     const Tensor *answers = index < REMEMBERED_SAMPLES ? samples->answers[index] : NULL;
@@ -176,7 +167,7 @@ static Error *measure_one(Samples *samples, int64_t index, Session *session, Dis
         remember_answers(samples, index, count);
     }
     for (int i = 0; i < count; i++)
-        distance_add(&distances[i], &session->outputs[i].datum.tensor,
+        tally_output(&tallies[i], &session->outputs[i].datum.tensor,
                      answers ? &answers[i] : &samples->reference->outputs[i].datum.tensor);
     return NULL;
 }
@@ -185,15 +176,16 @@ Error *samples_measure(Samples *samples, Subset subset, Session *session, const 
                        double *out_error) {
     int count = graph_visible_output_count(model_graph(samples));
     Arena *scratch = arena_child(samples->arena);
-    Distance *distances = ARENA_ARRAY(scratch, Distance, count);
+    Tally *tallies = ARENA_ARRAY(scratch, Tally, count);
     for (int64_t place = 0; place < subset.count; place++) {
-        TRY(measure_one(samples, index_of(subset, place), session, distances, count));
+        TRY(measure_one(samples, index_of(subset, place), session, tallies, count));
         progress_report(&samples->request->progress, task, place + 1, subset.count);
     }
     *out_error = 0;
     for (int i = 0; i < count; i++) {
-        if (distances[i].squared_error > 0)
-            *out_error = MAX(*out_error, sqrt(distances[i].squared_error / distances[i].squared_norm));
+        // No relative limit can be promised for an output that should be all zeros and is not.
+        bool is_unbounded = tallies[i].reference_squares == 0 && tallies[i].error_squares > 0;
+        *out_error = MAX(*out_error, is_unbounded ? INFINITY : tally_relative_error(&tallies[i]));
     }
     arena_destroy(scratch);
     return NULL;
