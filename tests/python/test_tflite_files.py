@@ -9,7 +9,8 @@ from ai_edge_litert.interpreter import Interpreter
 from binding import Program
 from circle_schema.v0_10.circle import Model as circle
 from command_line import assert_same, outputs, rabbet, refusal, report
-from litert import LiteRT, Net, Subgraph, Tensor, fed, fixed, ints, op_net, options, parse, schema
+from flatbuffers import flexbuffers
+from litert import LiteRT, Net, Subgraph, Tensor, check_net, fed, fixed, ints, op_net, options, parse, schema
 from oracle import floats
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -257,3 +258,13 @@ def test_a_wrong_declared_shape_does_not_reach_onnx():
 def test_a_conversion_says_that_it_keeps_one_signature():
     assert "only the default is kept" in rabbet("convert", save(rich_net()), "model.onnx").stderr
     assert rabbet("convert", "model.tflite", "model.onnx", "--signature", "negate").stderr == ""
+
+
+def test_a_composite_runs_its_decomposition():
+    net = Net()
+    inner = Subgraph(net)
+    inner.give(inner.op("NEG", X, results=Tensor(shape=X.shape)))
+    composite = options("StableHLOComposite", name="example.negate", decomposition_subgraph_index=inner.index)
+    composite.compositeAttributes = list(flexbuffers.Dumps({}))
+    net.main.give(net.main.op("STABLEHLO_COMPOSITE", X, results=Tensor(shape=X.shape), table=composite))
+    check_net(net, reference=False)

@@ -23,18 +23,18 @@ static Error *lower_tflite_while(Lowering *lowering) {
     return lower_while(lowering, condition, body);
 }
 
-// The rule's `core_op` names the option that holds the subgraph.
 static Error *lower_inline(Lowering *lowering) {
     const Graph *callee = NULL;
-    TRY(lowering_take_graph(lowering, tflite_core_op(lowering), &callee));
+    const char *option = node_is(lowering->node, "CALL") ? "subgraph" : "decomposition_subgraph_index";
+    TRY(lowering_take_graph(lowering, option, &callee));
     return lower_body(lowering->scope, callee, lowering->builder->graph, lowering_operands(lowering),
                       lowering->output_count, lowering->outputs);
 }
 
 static const TfliteRule rules[] = {
-    {"CALL", lower_inline, "subgraph", AS_STORED, .takes_complex = true},
+    {"CALL", lower_inline, .operands = AS_STORED, .takes_complex = true},
     {"IF", lower_if, .operands = AS_STORED, .takes_complex = true},
-    {"STABLEHLO_COMPOSITE", lower_inline, "decomposition_subgraph_index", AS_STORED, .takes_complex = true},
+    {"STABLEHLO_COMPOSITE", lower_inline, .operands = AS_STORED, .takes_complex = true},
     {"WHILE", lower_tflite_while, .operands = AS_STORED, .takes_complex = true},
 };
 
