@@ -223,8 +223,7 @@ INLINE void add_products(Vector out[][MOST_GATES], int rows, int gates, const fl
     for (int i = 0; i < turns * rows * gates; i++)
         sums[i / gates][i % gates] = i < rows * gates ? out[i / gates][i % gates] : vector_zero();
     int64_t k = stretch.first;
-    int64_t left = stretch.count;
-    for (; left >= turns; left -= turns) {
+    for (int64_t left = stretch.count; left >= turns; left -= turns) {
         UNROLL
         for (int i = 0; i < turns * width; i += LINE_FLOATS)
             __builtin_prefetch(panel + k * width + stretch.step * (FETCH_AHEAD_FLOATS + i));
@@ -232,7 +231,7 @@ INLINE void add_products(Vector out[][MOST_GATES], int rows, int gates, const fl
         for (int turn = 0; turn < turns; turn++, k += stretch.step)
             add_panel_row(sums + turn * rows, rows, gates, states, k, panel + k * width);
     }
-    for (; left > 0; left--, k += stretch.step)
+    for (int64_t left = stretch.count % turns; left > 0; left--, k += stretch.step)
         add_panel_row(sums, rows, gates, states, k, panel + k * width);
     UNROLL
     for (int i = 0; i < turns * rows * gates; i++) {
