@@ -18,13 +18,26 @@ static Complex times(Complex a, Complex b) {
                      a.real * b.imaginary + a.imaginary * b.real};
 }
 
+static Complex quarter_turned(Complex a) {
+    return (Complex){a.imaginary, -a.real};
+}
+
 // So many parts of a clockwise turn. Quarter turns are exact, so that what is real stays real.
 static Complex turn(int64_t parts, int64_t whole) {
     double angle = -M_PI_2 * (double)(4 * parts % whole) / (double)whole;
     Complex root = {cos(angle), sin(angle)};
     for (int64_t quarters = 4 * parts / whole; quarters > 0; quarters--)
-        root = (Complex){root.imaginary, -root.real};
+        root = quarter_turned(root);
     return root;
+}
+
+// The first so many. Only a quarter turn of them needs sines.
+static Complex *list_roots(Arena *arena, int64_t count, int64_t whole) {
+    Complex *roots = ARENA_ARRAY(arena, Complex, count);
+    int64_t quarter = whole % 4 == 0 ? whole / 4 : whole;
+    for (int64_t i = 0; i < count; i++)
+        roots[i] = i < quarter ? turn(i, whole) : quarter_turned(roots[i - quarter]);
+    return roots;
 }
 
 // 0 if no factor is small enough.
@@ -50,8 +63,7 @@ static inline void butterfly(const Fft *fft, int radix, const Complex *x, int64_
         Complex even_sum = plus(x[0], x[2 * step]);
         Complex even_difference = minus(x[0], x[2 * step]);
         Complex odd_sum = plus(x[step], x[3 * step]);
-        Complex odd_difference = minus(x[step], x[3 * step]);
-        Complex turned = {odd_difference.imaginary, -odd_difference.real};
+        Complex turned = quarter_turned(minus(x[step], x[3 * step]));
         y[0] = plus(even_sum, odd_sum);
         y[1] = plus(even_difference, turned);
         y[2] = minus(even_sum, odd_sum);
@@ -75,6 +87,7 @@ static inline __attribute__((always_inline)) void split(const Fft *fft, int radi
             y[0] = (Complex){0}; // GCC for Arm cannot see that a radix is at least 2
             butterfly(fft, radix, from + first + lane, step, y);
             to[first * radix + lane] = y[0];
+#pragma GCC unroll 3
             for (int k = 1; k < radix; k++)
                 to[first * radix + k * stride + lane] = times(y[k], fft->roots[first * k]);
         }
@@ -124,9 +137,7 @@ Fft fft_plan(Arena *arena, int64_t length) {
             fft.padded *= 2;
     }
     fft.room = 2 * fft.padded;
-    fft.roots = ARENA_ARRAY(arena, Complex, fft.padded);
-    for (int64_t i = 0; i < fft.padded; i++)
-        fft.roots[i] = turn(i, fft.padded);
+    fft.roots = list_roots(arena, fft.padded, fft.padded);
     if (fft.padded != length)
         plan_chirp(arena, &fft);
     return fft;
@@ -146,4 +157,27 @@ void fft_transform(const Fft *fft, Complex *buffer) {
     transform_padded(fft, buffer);
     for (int64_t i = 0; i < fft->length; i++)
         buffer[i] = times(complex_conjugate(buffer[i]), fft->chirp[i]);
+}
+
+Fft fft_plan_real(Arena *arena, int64_t pairs) {
+    Fft fft = fft_plan(arena, pairs);
+    fft.finer_roots = list_roots(arena, pairs / 2 + 1, 2 * pairs);
+    return fft;
+}
+
+// A bin and its mirror image give the transforms of the even samples and of the odd ones.
+void fft_transform_real(const Fft *fft, Complex *buffer) {
+    fft_transform(fft, buffer);
+    buffer[fft->length] = buffer[0];
+    for (int64_t bin = 0; bin <= fft->length / 2; bin++) {
+        Complex own = complex_scaled(buffer[bin], 0.5);
+        Complex mirrored = complex_scaled(complex_conjugate(buffer[fft->length - bin]), 0.5);
+        Complex even = plus(own, mirrored);
+        Complex odd = times(quarter_turned(minus(own, mirrored)), fft->finer_roots[bin]);
+        buffer[fft->length - bin] = minus(complex_conjugate(even), complex_conjugate(odd));
+        buffer[bin] = plus(even, odd);
+    }
+    // The sign of a zero would decide a phase.
+    buffer[0].imaginary = 0;
+    buffer[fft->length].imaginary = 0;
 }

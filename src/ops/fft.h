@@ -16,12 +16,18 @@ typedef struct Fft {
     // Only for Bluestein's method.
     Complex *chirp;
     Complex *chirp_spectrum;
+    Complex *finer_roots; // only for real signals: the first quarter turn, for twice the length
 } Fft;
 
 // The length is positive.
 Fft fft_plan(Arena *arena, int64_t length);
 // The forward transform, in place at the front of the buffer. It allocates nothing.
 void fft_transform(const Fft *fft, Complex *buffer);
+
+// A real signal of even length takes half the work, with each two samples as one complex number.
+Fft fft_plan_real(Arena *arena, int64_t pairs);
+// Gives the first `pairs` + 1 bins. The others mirror them.
+void fft_transform_real(const Fft *fft, Complex *buffer);
 
 static inline Complex complex_conjugate(Complex a) {
     return (Complex){a.real, -a.imaginary};

@@ -17,6 +17,7 @@ typedef struct FourierJob {
     int64_t inner;
     int64_t frames;
     int64_t frame_step;
+    int64_t length;
     int64_t bins;
     const double *window;
     bool is_inverse;
@@ -28,7 +29,7 @@ typedef struct FourierJob {
 // The inverse is the conjugate of the forward transform of the conjugate.
 static void load_frame(const FourierJob *job, int64_t first, Complex *to) {
     int64_t parts = shape_dim(&job->input->shape, -1);
-    int64_t length = job->fft.length;
+    int64_t length = job->length;
     for (int64_t i = 0; i < length; i++) {
         bool is_mirrored = job->gives_reals && i > length / 2;
         int64_t index = is_mirrored ? length - i : i;
@@ -42,15 +43,33 @@ static void load_frame(const FourierJob *job, int64_t first, Complex *to) {
     }
 }
 
+static inline double real_sample(const FourierJob *job, int64_t first, int64_t index) {
+    double sample = index < job->signal ? real_at(job->input, first + index * job->inner) : 0;
+    return job->window ? sample * job->window[index] : sample;
+}
+
+static void transform_reals(const FourierJob *job, int64_t first, Complex *buffer) {
+    int64_t pairs = job->fft.length;
+    for (int64_t i = 0; i < pairs; i++)
+        buffer[i] = (Complex){real_sample(job, first, 2 * i), real_sample(job, first, 2 * i + 1)};
+    fft_transform_real(&job->fft, buffer);
+    for (int64_t bin = pairs + 1; bin < job->bins; bin++)
+        buffer[bin] = complex_conjugate(buffer[job->length - bin]);
+}
+
 static void transform_frame(void *context, int64_t task, int worker) {
     const FourierJob *job = context;
     Complex *buffer = job->buffers + worker * job->fft.room;
     int64_t inner = task % job->inner;
     int64_t row = task / job->inner;
     int64_t start = row / job->frames * job->signal + row % job->frames * job->frame_step;
-    load_frame(job, start * job->inner + inner, buffer);
-    fft_transform(&job->fft, buffer);
-    double scale = 1 / (double)job->fft.length;
+    if (job->fft.finer_roots) {
+        transform_reals(job, start * job->inner + inner, buffer);
+    } else {
+        load_frame(job, start * job->inner + inner, buffer);
+        fft_transform(&job->fft, buffer);
+    }
+    double scale = 1 / (double)job->length;
     for (int64_t bin = 0; bin < job->bins; bin++) {
         Complex value = job->is_inverse ? complex_scaled(complex_conjugate(buffer[bin]), scale) : buffer[bin];
         int64_t at = (row * job->bins + bin) * job->inner + inner;
@@ -63,7 +82,9 @@ static void transform_frame(void *context, int64_t task, int worker) {
 static void run_frames(const OpCall *call, FourierJob *job, int64_t length) {
     job->input = call->inputs[0];
     job->output = call->outputs[0];
-    job->fft = fft_plan(call->scratch, length);
+    job->length = length;
+    bool takes_pairs = shape_dim(&job->input->shape, -1) == 1 && length % 2 == 0 && !job->gives_reals;
+    job->fft = takes_pairs ? fft_plan_real(call->scratch, length / 2) : fft_plan(call->scratch, length);
     int64_t count = shape_product(&job->output->shape, 0, job->output->shape.rank - 1) / job->bins;
     Pool *pool = count > 1 ? pool_for_work(call, 16 * (double)tensor_count(job->output)) : NULL;
     job->buffers = arena_buffer(call->scratch, pool_threads(pool) * job->fft.room * sizeof(Complex));

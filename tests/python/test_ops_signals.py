@@ -12,7 +12,7 @@ def parts(numbers):
     return np.stack([numbers.real, numbers.imag], axis=-1)
 
 
-@pytest.mark.parametrize("length", [1, 2, 3, 8, 31, 37, 60, 74, 400, 512, 1009])
+@pytest.mark.parametrize("length", [1, 2, 3, 8, 31, 37, 60, 74, 148, 400, 512, 1009])
 def test_dft_of_any_length(length):
     x = floats(2, length, 3, 2, dtype="d")
     signal = x[..., 0] + 1j * x[..., 1]
@@ -20,6 +20,7 @@ def test_dft_of_any_length(length):
     check_op("DFT", x, expected=parts(np.fft.fft(signal, axis=1)), **exact)
     check_op("DFT", x, inverse=1, expected=parts(np.fft.ifft(signal, axis=1)), **exact)
     check_op("DFT", x[..., :1], onesided=1, expected=parts(np.fft.rfft(x[..., 0], axis=1)), **exact)
+    check_op("DFT", x[..., :1], inverse=1, expected=parts(np.fft.ifft(x[..., 0], axis=1)), **exact)
 
 
 @pytest.mark.parametrize("length", [None, 5, 12, 21])
@@ -28,6 +29,7 @@ def test_dft_cuts_and_pads(length):
     signal = x[..., 0] + 1j * x[..., 1]
     given = length and np.array(length)
     check_op("DFT", x, given, np.array(0), expected=parts(np.fft.fft(signal, length, axis=0)))
+    check_op("DFT", x[..., :1], given, expected=parts(np.fft.fft(x[..., 0], length)))
     check_op("DFT", x, given, inverse=1, onesided=1, expected=np.fft.irfft(signal, length)[..., None])
 
 
