@@ -4,7 +4,7 @@
 
 enum { FROM, TO, WORD = 4 };
 
-typedef enum Method { BY_ROWS, BY_FILLING, BY_TRANSPOSING, BY_ELEMENTS } Method;
+typedef enum Method { BY_ROWS, BY_BYTES, BY_FILLING, BY_TRANSPOSING, BY_ELEMENTS } Method;
 
 // Two of its axes make a plane, which one call copies. Strides and offsets count elements.
 typedef struct Box {
@@ -56,6 +56,8 @@ static void choose_plane(Box *box) {
         }
     }
     box->method = is_adjacent(&inner) && box->size % WORD == 0 ? BY_ROWS : BY_ELEMENTS;
+    if (box->method == BY_ELEMENTS && is_adjacent(&inner) && inner.extent >= WORD)
+        box->method = BY_BYTES;
     if (box->size == WORD && inner.strides[FROM] == 0 && inner.strides[TO] == 1)
         box->method = BY_FILLING;
     box->columns = inner;
@@ -110,6 +112,10 @@ static void copy_block(const CopyKernels *kernels, const Box *box, int64_t plane
         WordCopy copy = {from,       rows->strides[FROM] * words, to, rows->strides[TO] * words,
                          block.rows, block.columns * words};
         (box->method == BY_ROWS ? kernels->rows : kernels->fill)(&copy);
+    } else if (box->method == BY_BYTES) {
+        for (int64_t row = 0; row < block.rows; row++)
+            memcpy(to + row * rows->strides[TO] * box->size, from + row * rows->strides[FROM] * box->size,
+                   block.columns * box->size);
     } else if (box->method == BY_TRANSPOSING) {
         kernels->transpose(
             &(WordCopy){from, rows->strides[FROM], to, columns->strides[TO], block.rows, block.columns});
@@ -127,6 +133,10 @@ static void run(void *context, int64_t task, int worker) {
     const Boxes *boxes = context;
     for (int i = 0; i < boxes->boxes.count; i++) {
         const Box *box = boxes->boxes.items[i];
+        if (boxes->tasks == 1 && box->planes.count == 0) {
+            copy_block(boxes->kernels->copy, box, 0, (Block){0, box->rows.extent, 0, box->columns.extent});
+            continue;
+        }
         int64_t length = box->is_cut_by_columns ? box->columns.extent : box->rows.extent;
         int64_t unit = box->is_cut_by_columns || box->method == BY_TRANSPOSING ? LINE_WORDS : 1;
         Range all = split_range(axes_positions(&box->planes) * length, unit, boxes->tasks, task);

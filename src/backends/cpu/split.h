@@ -11,6 +11,8 @@ typedef struct Range {
 
 // One of `parts` even parts of `count` items, cut at multiples of `unit`.
 static inline Range split_range(int64_t count, int64_t unit, int64_t parts, int64_t part) {
+    if (parts == 1) // the divisions would take longer than the smallest jobs
+        return (Range){0, count};
     int64_t units = divide_up(count, unit);
     int64_t each = units / parts;
     int64_t extra = units % parts;
