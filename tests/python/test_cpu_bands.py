@@ -52,6 +52,13 @@ def test_inverted_block(window):
     assert net.check(net.convolve(wide, 90, 20))[0] == "bands"
 
 
+def test_a_block_that_narrows_to_a_column():
+    net = Network(floats(1, 6, 3000, 3))
+    column = net.convolve("x", 6, 90, 3, pads=[0] * 4)
+    column = net.add("Conv", column, net.constant(90, 1, 3, 1), group=90)
+    net.check(net.add("MaxPool", net.convolve(column, 90, 64), kernel_shape=[2, 1], strides=[2, 1]))
+
+
 def test_residuals_inside_and_after_a_block():
     net = Network(floats(1, 40, 100, 50))
     x = net.add("Abs", "x")

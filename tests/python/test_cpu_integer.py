@@ -108,6 +108,10 @@ def check(graph, monkeypatch):
         ((1, 16, 15, 14), (16, 1, 5, 5), {"group": 16, "strides": [2, 2], "auto_pad": "SAME_UPPER"}),
         ((1, 3, 12, 12), (3, 1, 2, 4), {"group": 3, "dilations": [3, 2], "pads": [0, 5, 1, 2]}),
         ((2, 10, 30), (10, 1, 7), {"group": 10}),
+        ((2, 37, 20, 1), (37, 1, 3, 1), {"group": 37, "dilations": [9, 1]}),
+        ((2, 19, 30, 1), (19, 1, 5, 1), {"group": 19, "strides": [2, 1], "pads": [4, 0, 1, 0]}),
+        ((3, 21, 4, 3), (21, 1, 3, 3), {"group": 21, "strides": [2, 2], "pads": [1, 1, 2, 1]}),
+        ((2, 40, 12, 1), (9, 40, 5, 1), {"pads": [6, 0, 2, 0]}),
     ],
 )
 def test_convolution(graph, check, image, filters, attributes):

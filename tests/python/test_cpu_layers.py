@@ -55,6 +55,23 @@ def check_convolution(check_layer, random, kernels, groups, channels, filters, r
     check_layer(kernels, "Conv", x, w, bias, group=groups, **window)
 
 
+@pytest.mark.parametrize(
+    ("groups", "channels", "filters"), [(1, 1, 20), (1, 5, 2), (2, 9, 6), (20, 1, 1), (6, 1, 3)]
+)
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"strides": [2, 1], "pads": [3, 0, 1, 0]},
+        {"dilations": [3, 1]},
+        {"dilations": [1, 2], "strides": [1, 2]},
+        {"strides": [1, 2], "pads": [0, 1, 0, 0]},
+    ],
+)
+def test_convolution_of_a_column(check_layer, groups, channels, filters, window):
+    w = weights(groups * filters, channels, 5, 1, depth=5 * channels)
+    check_layer(None, "Conv", floats(2, groups * channels, 30, 1), w, group=groups, **window)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_convolution(check_layer, seed):
     random = np.random.default_rng(seed)

@@ -33,11 +33,25 @@ float *sliding_bias(Compiler *compiler, const Node *node) {
     return bias ? compile_floats(compiler, bias, tensor_count(&bias->tensor)) : NULL;
 }
 
+static bool is_column(const Node *node) {
+    const Shape *input = value_shape(node->inputs[0]);
+    Ints pads = node_ints(node, "pads");
+    return node_is(node, "Conv") && input->rank == 4 && input->dims[2] == 1 &&
+           shape_dim(value_shape(node->inputs[1]), -1) == 1 &&
+           (pads.count < 4 || (pads.items[1] == 0 && pads.items[3] == 0));
+}
+
+int sliding_row_axis(const Node *node) {
+    return is_column(node) ? -2 : -1;
+}
+
 static Plane plane_of(const Node *node, const Shape *input) {
     const Shape *weights = node_input(node, 1) ? value_shape(node->inputs[1]) : NULL;
     Window window;
     // The shape rule has passed these very shapes.
     error_free(window_resolve(node, input, weights, &window));
+    if (is_column(node))
+        window.rank = 1;
     Plane plane = {axis_pointwise(1), window.axes[window.rank - 1], window.batch, window.channels};
     if (window.rank >= 2)
         plane.y = window.axes[window.rank - 2];

@@ -11,6 +11,9 @@ bool sliding_supports_conv(const Node *node, const char **out_reason);
 bool sliding_supports_transposed(const Node *node, const char **out_reason);
 // A Conv's bias for tail_compile, or NULL.
 float *sliding_bias(Compiler *compiler, const Node *node);
+// The axis of the weights, from the end, along which the plane's rows run. Kernels work along rows, so a Conv
+// takes an image that is one pixel wide, as TFLite's signals are, as one row.
+int sliding_row_axis(const Node *node);
 Plane sliding_plane(const Planner *planner, const Node *node);
 // A Conv's, for choices that must be made while compiling: an open output gets a usual size.
 Plane sliding_likely_plane(const Node *node);

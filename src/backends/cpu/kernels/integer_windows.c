@@ -181,6 +181,27 @@ static void depthwise(const IntegerBand *band) {
         sum_band(&own, band_pairs(&plane));
 }
 
+INLINE void sum_pixel(IntegerPixel pixel, int64_t channel, int64_t count) {
+    const int32_t *weights = pixel.weights + channel * (1 + pixel.pairs);
+    Bits flip = bits_splat(pixel.coding.flip * 0x10001);
+    Bits sum = bits_load(weights);
+    for (int64_t i = 0; i < pixel.pairs; i++) {
+        Bits pair = bits_load_bytes_up_to(pixel.taps[2 * i] + channel, count) |
+                    bits_load_bytes_up_to(pixel.taps[2 * i + 1] + channel, count) << 16;
+        sum = bits_dot_pairs(sum, bits_load(weights + (1 + i) * LANES), pair ^ flip);
+    }
+    bits_store(pixel.sums + channel, sum);
+}
+
+static void depthwise_pixel(const IntegerPixel *shared_pixel) {
+    const IntegerPixel pixel = *shared_pixel;
+    int64_t channel = 0;
+    for (; channel + LANES <= pixel.channels; channel += LANES)
+        sum_pixel(pixel, channel, LANES);
+    if (channel < pixel.channels)
+        sum_pixel(pixel, channel, pixel.channels - channel);
+}
+
 // ---- Pooling ----
 
 INLINE void take_largest(const ByteWindow *window, int64_t channel, int64_t count) {
@@ -226,5 +247,5 @@ static void average(const ByteWindow *window, float divisor, const Rounder *shar
     }
 }
 
-const IntegerWindowKernels ISA_NAME(integer_windows_kernels) = {spread_tile, gather_tiles, depthwise, largest,
-                                                                average};
+const IntegerWindowKernels ISA_NAME(integer_windows_kernels) = {spread_tile,     gather_tiles, depthwise,
+                                                                depthwise_pixel, largest,      average};

@@ -33,6 +33,16 @@ static inline int64_t band_staged_width(const Plane *plane) {
     return plane->x.output + (band_pairs(plane) - 1) * 2 * plane->x.dilation / plane->x.stride;
 }
 
+// The same sums for one pixel and all its channels, where too few windows overlap to repay staging.
+typedef struct IntegerPixel {
+    const uint8_t *const *taps; // two for each pair
+    int64_t pairs;
+    int64_t channels;
+    Coding coding;
+    const int32_t *weights; // as in a band, for each vector of channels
+    int32_t *sums;          // with room for whole vectors
+} IntegerPixel;
+
 // The part of a pool's window that lies in the image, and the pixel that it gives.
 typedef struct ByteWindow {
     const uint8_t *first;
@@ -71,6 +81,7 @@ typedef struct IntegerWindowKernels {
     void (*spread_tile)(const IntegerTile *tile);
     void (*gather_tiles)(const IntegerTileSums *sums);
     void (*depthwise)(const IntegerBand *band);
+    void (*depthwise_pixel)(const IntegerPixel *pixel);
     void (*largest)(const ByteWindow *window);
     // Rounds the sum of the steps over the divisor.
     void (*average)(const ByteWindow *window, float divisor, const Rounder *rounder);

@@ -2,17 +2,20 @@
 
 #include <inttypes.h>
 
+#include "backends/cpu/sliding.h"
+
 FilterSource filter_source(const Node *node) {
     const Tensor *weights = &node->inputs[1]->tensor;
     Ints dilations = node_ints(node, "dilations");
-    bool is_dilated = dilations.count > 0 && dilations.items[dilations.count - 1] > 1;
+    int axis = sliding_row_axis(node);
+    bool is_dilated = dilations.count > 0 && dilations.items[dilations.count + axis] > 1;
     return (FilterSource){
         .weights = node->inputs[1],
         .filters = weights->shape.dims[0],
         .groups = node_int(node, "group"),
         .channels = weights->shape.dims[1],
         .taps = shape_product(&weights->shape, 2, weights->shape.rank),
-        .adjacent_taps = is_dilated ? 1 : shape_dim(&weights->shape, -1),
+        .adjacent_taps = is_dilated ? 1 : shape_dim(&weights->shape, axis),
     };
 }
 

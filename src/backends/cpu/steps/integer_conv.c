@@ -47,7 +47,8 @@ static const void *compile(Compiler *compiler, const Node *node) {
                             .taps = source.taps};
     self->weights = quantized_weights_pack(compiler, source.weights, layout, source.groups);
     Coding coding = self->product.input.coding;
-    self->padding_bytes = source.channels * shape_dim(value_shape(source.weights), -1) + INTEGER_ROW_SLACK;
+    self->padding_bytes =
+        source.channels * shape_dim(value_shape(source.weights), sliding_row_axis(node)) + INTEGER_ROW_SLACK;
     self->padding = memset(arena_buffer(compiler->arena, self->padding_bytes),
                            coding.zero_point ^ coding.flip, self->padding_bytes);
     return self;

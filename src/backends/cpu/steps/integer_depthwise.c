@@ -1,4 +1,5 @@
-// A quantized depthwise convolution, a band of rows and two vectors of channels at a time.
+// A quantized depthwise convolution, a band of rows and two vectors of channels at a time. Where windows
+// hardly overlap, as in a streaming model, it goes a pixel at a time instead.
 #include "backends/cpu/layers/filters.h"
 #include "backends/cpu/quantized.h"
 #include "backends/cpu/sliding.h"
@@ -9,6 +10,7 @@ typedef struct IntegerDepthwise {
     QuantizedProduct product;
     const int32_t *weights; // as in IntegerBand, for each vector of channels
     int64_t vectors_each;
+    const uint8_t *padding; // a pixel of it
 } IntegerDepthwise;
 
 typedef struct DepthwiseJob {
@@ -48,7 +50,7 @@ static bool pays(const Compiler *compiler, const Node *node) {
 static const void *compile(Compiler *compiler, const Node *node) {
     FilterSource source = filter_source(node);
     int lanes = compiler->kernels->lanes;
-    int64_t width = shape_dim(value_shape(source.weights), -1);
+    int64_t width = shape_dim(value_shape(source.weights), sliding_row_axis(node));
     int64_t pairs = divide_up(width, 2);
     IntegerDepthwise *self = ARENA_NEW(compiler->arena, IntegerDepthwise);
     *self = (IntegerDepthwise){node, quantized_product_take(compiler, node, source.taps, source.filters),
@@ -68,6 +70,9 @@ static const void *compile(Compiler *compiler, const Node *node) {
         }
     }
     self->weights = (const int32_t *)packed;
+    Coding coding = self->product.input.coding;
+    self->padding = memset(arena_buffer(compiler->arena, source.filters), coding.zero_point ^ coding.flip,
+                           source.filters);
     return self;
 }
 
@@ -104,6 +109,46 @@ static void run(void *context, int64_t task, int worker) {
     }
 }
 
+// An odd window's last pair ends with a weight of 0, and so may read anything.
+static void list_taps(const DepthwiseJob *job, const Strip *strip, int64_t x, const uint8_t **taps) {
+    const Plane plane = job->plane;
+    const uint8_t *padding = job->layer->padding;
+    for (int64_t row = 0; row < plane.y.kernel; row++) {
+        int64_t y = axis_position(&plane.y, strip->y, row);
+        for (int64_t tap = 0; tap < 2 * band_pairs(&plane); tap++) {
+            int64_t column = axis_position(&plane.x, x, tap);
+            *taps++ = axis_holds(&plane.y, y) && axis_holds(&plane.x, column)
+                          ? job->input +
+                                ((strip->image * plane.y.input + y) * plane.x.input + column) * plane.channels
+                          : padding;
+        }
+    }
+}
+
+static void run_by_pixels(void *context, int64_t task, int worker) {
+    const DepthwiseJob *job = context;
+    const Plane *plane = &job->plane;
+    const QuantizedProduct *product = &job->layer->product;
+    int32_t *sums = worker_scratch(&job->scratch, worker);
+    const uint8_t **taps = (const uint8_t **)(sums + job->sum_words);
+    IntegerPixel pixel = {
+        taps, job->layer->vectors_each - 1, plane->channels, product->input.coding, job->layer->weights,
+        sums};
+    int64_t pixel_bytes = plane->channels * (product->rescale.gives_floats ? sizeof(float) : 1);
+    Range pixels = split_range(plane_pixels(plane), 1, job->tasks, task);
+    uint8_t *output = job->output + pixels.begin * pixel_bytes;
+    for (Strip strip = strip_first(plane, pixels); strip.count > 0; strip_advance(&strip, plane, pixels)) {
+        for (int64_t x = strip.x; x < strip.x + strip.count; x++, output += pixel_bytes) {
+            list_taps(job, &strip, x, taps);
+            job->kernels->integer_windows->depthwise_pixel(&pixel);
+            job->kernels->integer->rescale(&product->rescale,
+                                           &(Sums){sums, 0, 1, plane->channels, 0, output});
+        }
+    }
+}
+
+// ---- Planning ----
+
 // Bands fit the nearest caches, but are tall enough not to stage most rows twice. Each thread has whole ones
 // if it can, since threads that shared pixels would share cache lines.
 static int64_t count_bands(const Planner *planner, const Plane *plane) {
@@ -115,6 +160,34 @@ static int64_t count_bands(const Planner *planner, const Plane *plane) {
     return MIN(bands, plane->y.output);
 }
 
+// Bands make each pair of the input once, but for one vector of channels at a time and in whole tiles.
+static bool suits_bands(const Plane *plane) {
+    enum { LEAST_USES = 2 };
+    double used = (double)(plane->y.output * plane->x.output) * (double)(plane->y.kernel * band_pairs(plane));
+    double staged = (double)band_staged_rows(plane, plane->y.output) * (double)band_staged_width(plane);
+    return plane->x.output >= INTEGER_BAND_TILE / 2 || used > LEAST_USES * staged;
+}
+
+// Both set the most tasks that there can be, and return the bytes of scratch that a worker needs.
+static size_t plan_bands(const Planner *planner, DepthwiseJob *job) {
+    const Plane *plane = &job->plane;
+    int64_t lanes = planner->kernels->lanes;
+    job->bands = count_bands(planner, plane);
+    job->strips = divide_up(plane->channels, 2 * lanes);
+    job->tasks = plane->images * job->bands * job->strips;
+    int64_t rows = divide_up(plane->y.output, job->bands);
+    job->sum_words = (rows * plane->x.output + INTEGER_BAND_TILE) * 2 * lanes;
+    int64_t staged_words =
+        (band_staged_rows(plane, rows) * band_staged_width(plane) + INTEGER_BAND_TILE) * lanes;
+    return (job->sum_words + staged_words) * sizeof(int32_t);
+}
+
+static size_t plan_pixels(const Planner *planner, DepthwiseJob *job) {
+    job->tasks = plane_pixels(&job->plane);
+    job->sum_words = round_up(job->plane.channels, 2 * (int64_t)planner->kernels->lanes);
+    return job->sum_words * sizeof(int32_t) + 2 * job->layer->vectors_each * sizeof(uint8_t *);
+}
+
 static void plan(Planner *planner, const void *compiled) {
     const IntegerDepthwise *self = compiled;
     int64_t count = tensor_count(plan_tensor(planner, self->product.output));
@@ -123,19 +196,14 @@ static void plan(Planner *planner, const void *compiled) {
     int64_t lanes = planner->kernels->lanes;
     DepthwiseJob *job = ARENA_NEW(planner->arena, DepthwiseJob);
     *job = (DepthwiseJob){planner->kernels, self, sliding_plane(planner, self->node)};
-    const Plane *plane = &job->plane;
-    job->bands = count_bands(planner, plane);
-    job->strips = divide_up(plane->channels, 2 * lanes);
-    int64_t rows = divide_up(plane->y.output, job->bands);
-    job->sum_words = (rows * plane->x.output + INTEGER_BAND_TILE) * 2 * lanes;
-    int64_t staged_words =
-        (band_staged_rows(plane, rows) * band_staged_width(plane) + INTEGER_BAND_TILE) * lanes;
-    job->tasks = split_tasks((double)count / (double)lanes * (double)(self->vectors_each + 4),
-                             plane->images * job->bands * job->strips, planner->threads);
-    plan_worker_scratch(planner, &job->scratch, (job->sum_words + staged_words) * sizeof(int32_t));
+    bool is_banded = suits_bands(&job->plane);
+    plan_worker_scratch(planner, &job->scratch,
+                        is_banded ? plan_bands(planner, job) : plan_pixels(planner, job));
+    job->tasks = split_tasks((double)count / (double)lanes * (double)(self->vectors_each + 4), job->tasks,
+                             planner->threads);
     plan_read(planner, &job->input, self->product.input.integers);
     plan_write(planner, &job->output, self->product.output);
-    plan_tasks(planner, "integer depthwise", job->tasks, run, job);
+    plan_tasks(planner, "integer depthwise", job->tasks, is_banded ? run : run_by_pixels, job);
 }
 
 const StepKind integer_depthwise_step = {sliding_supports_conv, compile, plan, pays};

@@ -228,7 +228,8 @@ static Layer *plan_layer(Planner *planner, const Stage *stage) {
 
 static bool joins_next(const Planner *planner, const Stage *stage, const Layer *layer, const Layer *next) {
     return !layer_is_empty(layer) && !layer_is_empty(next) && stage[1].role != ROLE_DEPTH_POOL &&
-           !tail_broadcasts(planner, &stage->tail) && bands_pay(planner, next);
+           layer->plane.x.output == next->plane.x.input && !tail_broadcasts(planner, &stage->tail) &&
+           bands_pay(planner, next);
 }
 
 // `before` is the job before, for a stage that begins part way through a node.
