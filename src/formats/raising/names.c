@@ -65,21 +65,45 @@ typedef struct Namer {
     int invented_count;
 } Namer;
 
-static void settle(Namer *namer, Map *bearers, void *bearer, const char **name, Arena *arena) {
-    const char *stem = *name;
-    void *present = map_get(bearers, stem);
-    while (namer->invents && (!**name || (present && present != bearer))) {
-        *name = arena_format(arena, "%s_%d", stem, ++namer->invented_count);
-        present = map_get(bearers, *name);
+// What the node's first source gave. A node without one only converts its input.
+static const char *stem_of_result(const Node *node) {
+    const Node *source = node->sources.count > 0 ? node->sources.items[0] : NULL;
+    const Value *namesake = source && source->output_count > 0 ? source->outputs[0] : node_input(node, 0);
+    return namesake ? namesake->name : "";
+}
+
+// A constant goes by the one that its reader's source had in its place, or else by that reader.
+static const char *stem_of(const Value *value) {
+    if (value->producer)
+        return stem_of_result(value->producer);
+    const Use *use = value->uses;
+    if (!value_is_constant(value) || !use || !use->node || use->next)
+        return "";
+    for (int i = 0; i < use->node->sources.count; i++) {
+        const Value *former = node_input(use->node->sources.items[i], use->slot);
+        if (former && value_is_constant(former) &&
+            tensor_count(&former->tensor) == tensor_count(&value->tensor))
+            return former->name;
     }
-    if (**name && !present)
-        map_put(namer->scratch, bearers, *name, bearer);
+    return stem_of_result(use->node);
+}
+
+// A borrowed stem always takes a number, since the value may differ from its namesake in layout or in type.
+static void settle(Namer *namer, Value *value) {
+    const char *stem = *value->name || !namer->invents ? value->name : stem_of(value);
+    const Value *present = map_get(&namer->values, value->name);
+    while (namer->invents && (!*value->name || (present && present != value))) {
+        value->name = arena_format(value->graph->arena, "%s_%d", stem, ++namer->invented_count);
+        present = map_get(&namer->values, value->name);
+    }
+    if (*value->name && !present)
+        map_put(namer->scratch, &namer->values, value->name, value);
 }
 
 static void name_values(Namer *namer, Value *const *values, int count) {
     for (int i = 0; i < count; i++) {
         if (values[i])
-            settle(namer, &namer->values, values[i], &values[i]->name, values[i]->graph->arena);
+            settle(namer, values[i]);
     }
 }
 
