@@ -16,8 +16,10 @@ static Error *run_probe(const OpCall *call) {
     return NULL;
 }
 
-static void watch_range(void *statistics, const Tensor *tensor) {
-    statistics_add(statistics, tensor->data, tensor_count(tensor));
+static void watch_range(void *subject, const Tensor *tensor) {
+    Activation *activation = subject;
+    statistics_add(&activation->statistics, tensor->data, tensor_count(tensor));
+    outliers_watch(&activation->outliers, tensor->data, tensor_count(tensor));
 }
 
 static void watch_means(void *subject, const Tensor *tensor) {
@@ -55,8 +57,7 @@ Error *probes_build(const Survey *survey, Graph *root) {
             continue;
         Value *value = map_get_address(&copies, activation->value);
         Builder builder = builder_after(value);
-        Value *probed =
-            build_probe(&builder, value, (Probe){.watch = watch_range, .subject = &activation->statistics});
+        Value *probed = build_probe(&builder, value, (Probe){.watch = watch_range, .subject = activation});
         TRY(builder_take_error(&builder));
         value_replace(value, probed);
         node_set_input(probed->producer, 0, value);

@@ -37,10 +37,14 @@ static Error *round_activation(Rounder *rounder, const Activation *activation, b
     if (!*rounded) {
         Builder builder = builder_after(reals);
         DType dtype = rounder->scheme->activations;
-        Value *integers = build_on_grid(&builder, "QuantizeLinear", reals, activation->grid, dtype);
+        const Outliers *outliers = &activation->outliers;
+        Value *scaled = outliers->bound > 0
+                            ? build(&builder, "Mul", reals, outliers_factors(outliers, reals->graph))
+                            : reals;
+        Value *integers = build_on_grid(&builder, "QuantizeLinear", scaled, activation->grid, dtype);
         *rounded = build_on_grid(&builder, "DequantizeLinear", integers, activation->grid, dtype);
         TRY(builder_take_error(&builder));
-        if (*reals->name)
+        if (*reals->name && scaled == reals)
             integers->name = arena_format(reals->graph->arena, "%s_quantized", reals->name);
     }
     if (for_all) {
@@ -111,15 +115,23 @@ static WeightForm form_of(const Scheme *scheme, const Unit *layer) {
     return form;
 }
 
-static Value *correct_bias(const Rounder *rounder, const Unit *layer, const Weights *weights) {
+// Those of its input. Only static quantization has activations.
+static const Outliers *outliers_of(const Rounder *rounder, const Unit *layer) {
+    static const Outliers none = {0};
+    const Activation *input = survey_activation(rounder->survey, layer->node->inputs[LAYER_INPUT]);
+    return input ? &input->outliers : &none;
+}
+
+static Value *correct_bias(const Rounder *rounder, const Unit *layer, const Value *reals,
+                           const Weights *weights) {
     const Value *bias = weights->form.bias;
     if (layer->summed_count == 0)
         return copy_of(rounder, bias);
     double *means = ARENA_ARRAY(rounder->scratch, double, layer->input_channels);
     for (int64_t i = 0; i < layer->input_channels; i++)
-        means[i] = layer->input_sums[i] / (double)layer->summed_count;
-    return bias_correct(weights->integers->graph, bias, layer->node->inputs[LAYER_WEIGHTS], weights, means,
-                        layer->input_channels);
+        means[i] = layer->input_sums[i] / (double)layer->summed_count *
+                   outliers_factor(outliers_of(rounder, layer), i);
+    return bias_correct(weights->integers->graph, bias, reals, weights, means, layer->input_channels);
 }
 
 static Error *round_layer(Rounder *rounder, const Unit *layer) {
@@ -131,10 +143,13 @@ static Error *round_layer(Rounder *rounder, const Unit *layer) {
         form.bias = layer->biased->inputs[layer->bias_slot];
         form.input_scale = survey_activation(rounder->survey, layer->node->inputs[LAYER_INPUT])->grid.scale;
     }
-    Weights weights = weights_round(node->graph, layer->node->inputs[LAYER_WEIGHTS], form);
+    const Value *reals = layer->node->inputs[LAYER_WEIGHTS];
+    if (outliers_of(rounder, layer)->bound > 0)
+        reals = outliers_weights(outliers_of(rounder, layer), node->graph, reals, !layer->filter_axis);
+    Weights weights = weights_round(node->graph, reals, form);
     node_set_input(node, LAYER_WEIGHTS, build_dequantized_weights(&builder, &weights));
     if (form.bias) {
-        Value *bias = correct_bias(rounder, layer, &weights);
+        Value *bias = correct_bias(rounder, layer, reals, &weights);
         // TFLite's raiser rounds biases itself, to 64 bits where need be.
         bool is_rounded = layer->biased == layer->node && !scheme->is_for_litert;
         node_set_input(copy_of(rounder, layer->biased), layer->bias_slot,

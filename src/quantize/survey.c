@@ -263,10 +263,22 @@ static void share_with_parts(Survey *survey, const Node *concat, Activation *who
     }
 }
 
+// Scaling is for reals that one product alone reads. Sixteen bits have room for outliers.
+static void watch_outliers(Survey *survey, const Unit *product) {
+    const Node *node = product->node;
+    Activation *input = survey_activation(survey, node->inputs[LAYER_INPUT]);
+    if (!input->producer && input->value->producer && is_read_once(input->value) &&
+        !node_int(node, "transA") && survey->scheme.activations != RABBET_INT16)
+        input->outliers = outliers_create(
+            survey->arena, value_shape(node->inputs[LAYER_WEIGHTS])->dims[!product->filter_axis]);
+}
+
 static void add_activations_of(Survey *survey, Unit *unit) {
     const Node *node = unit->node;
     for (int slot = 0; slot < unit->operand_count; slot++)
         add_activation(survey, node->inputs[slot]);
+    if (unit->role == ROLE_PRODUCT)
+        watch_outliers(survey, unit);
     const Range *fixed = &find_rule(node)->fixed;
     for (int port = 0; port < node->output_count && unit->role != ROLE_TABLE; port++) {
         Activation *result = add_activation(survey, unit->last->outputs[port]);
@@ -310,6 +322,13 @@ static const Activation *owner_of_grid(const Activation *activation) {
     return activation;
 }
 
+static Range choose_range(Activation *activation, Method method) {
+    Range range = statistics_range(&activation->statistics, method);
+    outliers_settle(&activation->outliers);
+    float bound = activation->outliers.bound;
+    return bound > 0 ? (Range){MAX(range.low, -bound), MIN(range.high, bound)} : range;
+}
+
 void survey_set_grids(Survey *survey, Method method) {
     DType dtype = survey->scheme.activations;
     for (int i = 0; i < survey->activations.count; i++) {
@@ -317,7 +336,7 @@ void survey_set_grids(Survey *survey, Method method) {
         if (activation->fixed)
             activation->grid = grid_dividing(*activation->fixed, dtype);
         else if (!activation->leader)
-            activation->grid = grid_covering(statistics_range(&activation->statistics, method), dtype);
+            activation->grid = grid_covering(choose_range(activation, method), dtype);
     }
     for (int i = 0; i < survey->activations.count; i++) {
         Activation *activation = survey->activations.items[i];

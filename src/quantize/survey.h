@@ -5,6 +5,7 @@
 #pragma once
 
 #include "graph/selection.h"
+#include "quantize/outliers.h"
 #include "quantize/ranges.h"
 
 enum { LAYER_INPUT, LAYER_WEIGHTS, LAYER_BIAS };
@@ -45,6 +46,7 @@ typedef struct Activation {
     struct Activation *leader; // whose grid it shares, or NULL
     const Range *fixed;        // the range that the target's kernel demands, or NULL
     Statistics statistics;
+    Outliers outliers;
     Grid grid;
 } Activation;
 

@@ -440,3 +440,36 @@ def test_no_pair_of_products_saturates_16_bits():
         to_array(tensor) for tensor in onnx.load("q.onnx").graph.initializer if tensor.name == "w3_quantized"
     ]
     assert 120 < np.abs(stored.reshape(8, 4, 2).sum(axis=2)).max() <= 128
+
+
+@pytest.mark.parametrize("path", ["q.onnx", "q.tflite"])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_an_outlying_channel_is_scaled_into_the_weights(path, is_transposed):
+    x = floats(64, 256, seed=2)
+    x[:, 7] *= 100
+    w = weights(16, 256).T.copy()
+    w[7] /= 100
+    np.savez("data.npz", x=x)
+    nodes = [node("Abs", "x", "size"), node("Gemm", "size w b", "y", transB=int(is_transposed))]
+    constants = {"w": w.T.copy() if is_transposed else w, "b": weights(16)}
+    ends = [declare("x", shape=["batch", 256])], [declare("y", shape=["batch", 16])]
+    expected = run(save_model(nodes, *ends, constants), x)
+    quantize(path)
+    for got in [run(path, x), *run_elsewhere(path, x)]:
+        assert distance(got, expected) < 0.05
+
+
+def test_rearranged_tensors_are_named_after_their_sources():
+    vision_model()
+    quantize("q.tflite")
+    model = parse(Path("q.tflite").read_bytes())
+    [graph] = model.subgraphs
+    names = [tensor.name.decode() for tensor in graph.tensors]
+    [depthwise] = [
+        op
+        for op in graph.operators
+        if OP_NAMES[model.operatorCodes[op.opcodeIndex].builtinCode] == "DEPTHWISE_CONV_2D"
+    ]
+    assert names[depthwise.inputs[1]].startswith("w2_")
+    assert names[depthwise.outputs[0]].startswith("depthwise_")
+    assert not any(names[op.outputs[0]].startswith("_") for op in graph.operators)
