@@ -67,6 +67,9 @@ static Trial random_trial(Harness *harness, int64_t rows, int64_t depth, int64_t
                    is_symmetric ? random_words(harness, columns, middle, middle)
                                 : random_words(harness, columns, middle - 128, middle + 127),
                    .scratch = harness_bytes(harness, integer_gemm_scratch_bytes(kernels, depth))};
+    // The largest weights show any sum that saturates.
+    if (depth % 2 == 0)
+        memset((void *)trial.source.data, is_signed ? INT8_MAX : UINT8_MAX, depth * (columns / 2));
     void *packed = harness_bytes(harness, integer_gemm_packed_bytes(kernels, depth, columns));
     Rescale rescale = harness_rescale(harness, columns, depth);
     trial.gemm = (IntegerGemm){
@@ -81,6 +84,17 @@ static Trial random_trial(Harness *harness, int64_t rows, int64_t depth, int64_t
         .output = harness_bytes(harness, rows * columns * (rescale.gives_floats ? sizeof(float) : 1)),
         .output_stride = columns};
     return trial;
+}
+
+// Like activations: within so many steps of the zero point, but for one byte in `rarity`.
+static void gather_about_zero(Harness *harness, IntegerGemm *gemm, int reach, int rarity) {
+    uint8_t *left = (uint8_t *)gemm->left;
+    Coding coding = gemm->left_coding;
+    for (int64_t i = 0; i < gemm->rows * gemm->left_stride; i++) {
+        int64_t near = coding.zero_point + harness_between(harness, -reach, reach);
+        if (harness_between(harness, 1, rarity) > 1)
+            left[i] = (uint8_t)CLAMP(near, 0, 255) ^ coding.flip;
+    }
 }
 
 static int64_t reference_sum(const Trial *trial, int64_t row, int64_t column) {
@@ -98,19 +112,45 @@ static int64_t reference_sum(const Trial *trial, int64_t row, int64_t column) {
     return sum;
 }
 
+static void check_trial(Harness *harness, const Trial *trial, int threads) {
+    int64_t rows = trial->gemm.rows;
+    int64_t columns = trial->source.columns;
+    GemmSplit split = integer_gemm_split(harness->kernels, rows, 100000, columns, threads);
+    for (int64_t task = 0; task < split.tasks; task++)
+        integer_gemm_multiply(&trial->gemm, gemm_split_block(&split, task), trial->scratch);
+    for (int64_t j = 0; j < rows * columns; j++)
+        harness_compare_rescaled(&trial->gemm.rescale, reference_sum(trial, j / columns, j % columns),
+                                 j % columns, trial->gemm.output, j);
+    arena_reset(harness->arena);
+}
+
+// Each row has two or four bytes whose products share 16 bits on AVX2, and just fit them or just do not.
+static void check_saturation(Harness *harness, int64_t columns, int count) {
+    enum { ROWS = 16, DEPTH = 512 };
+    Trial trial = random_trial(harness, ROWS, DEPTH, columns, true);
+    uint8_t *left = memset((void *)trial.gemm.left, 128, (size_t)ROWS * DEPTH);
+    for (int64_t row = 0; row < ROWS; row++) {
+        uint8_t *group = left + row * DEPTH + 8 * harness_between(harness, 0, DEPTH / 8 - 1) + row % 2 * 2;
+        for (int i = 0; i < count; i++)
+            group[i / 2 * 4 + i % 2] += (row & 2 ? -1 : 1) * (128 / count + (i == 0 && row & 4));
+    }
+    trial.gemm.left_coding = coding_of(false, 128);
+    trial.gemm.rescale = (Rescale){trial.gemm.rescale.scales, NULL, true, {-INFINITY, INFINITY}};
+    trial.gemm.output = harness_floats(harness, ROWS * columns);
+    check_trial(harness, &trial, 1);
+}
+
 void check_integer_gemm(Harness *harness) {
+    check_saturation(harness, 15, 2);
+    check_saturation(harness, 128, 4);
     for (int i = 0; i < 200; i++) {
         int64_t rows = harness_between(harness, 1, i % 20 ? 14 : 220);
         int64_t columns = harness_between(harness, 1, 140);
         Trial trial =
-            random_trial(harness, rows, harness_between(harness, 1, i % 4 ? 20 : 150), columns, i % 3);
-        GemmSplit split = integer_gemm_split(harness->kernels, rows, 100000, columns, 1 + i % 5);
-        for (int64_t task = 0; task < split.tasks; task++)
-            integer_gemm_multiply(&trial.gemm, gemm_split_block(&split, task), trial.scratch);
-        for (int64_t j = 0; j < rows * columns; j++)
-            harness_compare_rescaled(&trial.gemm.rescale, reference_sum(&trial, j / columns, j % columns),
-                                     j % columns, trial.gemm.output, j);
-        arena_reset(harness->arena);
+            random_trial(harness, rows, harness_between(harness, 1, i % 4 ? 20 : 400), columns, i % 3);
+        if (i % 7 < 5)
+            gather_about_zero(harness, &trial.gemm, (int)harness_between(harness, 25, 75), 200);
+        check_trial(harness, &trial, 1 + i % 5);
     }
 }
 
@@ -129,6 +169,12 @@ void time_integer_gemm(Harness *harness) {
         trial.gemm.rescale.multipliers = NULL;
         char label[80];
         snprintf(label, sizeof label, "integer gemm %d x %d x %d", sizes[i][0], sizes[i][1], sizes[i][2]);
-        harness_time(harness, label, 2.0 * sizes[i][0] * sizes[i][1] * sizes[i][2], "OP", run, &trial);
+        double operations = 2.0 * sizes[i][0] * sizes[i][1] * sizes[i][2];
+        harness_time(harness, label, operations, "OP", run, &trial);
+        for (int reach = 60; reach >= 30; reach -= 30) {
+            gather_about_zero(harness, &trial.gemm, reach, 1000);
+            snprintf(label, sizeof label, "  within %d steps of zero", reach);
+            harness_time(harness, label, operations, "OP", run, &trial);
+        }
     }
 }

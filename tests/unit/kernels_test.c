@@ -54,7 +54,7 @@ int main(int argc, char **argv) {
             Case *test = &cases[count];
             *test = (Case){.suite = &suites[i], .is_timed = is_timed, .harness.kernels = isa_available(isa)};
             snprintf(test->name, sizeof test->name, "%s on %s%s", suites[i].name, test->harness.kernels->name,
-                     test->harness.kernels->integer_gemm->word_depth == 4 ? " with dot products" : "");
+                     test->harness.kernels->integer_gemm->has_dot_product ? " with dot products" : "");
             tests[count] = (struct CMUnitTest){test->name, run_case, .initial_state = test};
         }
     }

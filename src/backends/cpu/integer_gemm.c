@@ -5,6 +5,7 @@ enum {
     MOST_ROWS = 96,
     // The staged rows share the second-level cache with a panel and the next one.
     STAGED_BYTES = 256 << 10,
+    WORDS_FOR_OUTLIER = 10, // at the least
 };
 
 // ---- Packing. The panels are followed by the columns' sums, their zero points, and whether any is not 0.
@@ -43,7 +44,8 @@ IntegerMatrix integer_gemm_pack(const Kernels *kernels, const IntegerSource *sou
 
 // An odd number of cache lines keeps a tile's rows in different sets.
 static int64_t staged_stride(const Kernels *kernels, int64_t depth) {
-    return round_up(depth * integer_gemm_staged_size(kernels) + INTEGER_ROW_SLACK, LINE_BYTES) | LINE_BYTES;
+    int64_t bytes = depth * (kernels->integer_gemm->has_dot_product ? 1 : 2);
+    return round_up(bytes + INTEGER_ROW_SLACK, LINE_BYTES) | LINE_BYTES;
 }
 
 static int64_t rows_at_once(const Kernels *kernels, int64_t depth) {
@@ -55,8 +57,51 @@ static size_t sum_bytes(const Kernels *kernels) {
     return (size_t)MOST_ROWS * kernels->integer_gemm->panel_columns * sizeof(int32_t);
 }
 
+static size_t outlier_bytes(const Kernels *kernels, int64_t depth) {
+    int64_t words =
+        kernels->integer_gemm->centre ? rows_at_once(kernels, depth) * divide_up(depth, OUTLIER_DEPTH) : 0;
+    return round_up(words / WORDS_FOR_OUTLIER * (int64_t)sizeof(Outlier), LINE_BYTES);
+}
+
+// The scratch holds the sums, the staged rows and their outliers.
 size_t integer_gemm_scratch_bytes(const Kernels *kernels, int64_t depth) {
-    return sum_bytes(kernels) + rows_at_once(kernels, depth) * staged_stride(kernels, depth);
+    return sum_bytes(kernels) + rows_at_once(kernels, depth) * staged_stride(kernels, depth) +
+           outlier_bytes(kernels, depth);
+}
+
+// The forms of centred rows, from the fastest to the one that takes any bytes.
+static const struct {
+    IntegerForm form;
+    // So far from the ends of the range lies the centre, so that a Relu's zeros are still small.
+    int margin;
+    // An outlier costs what the form saves on so many words: for each panel, and once to find it.
+    int multiplying_words;
+    int finding_words;
+    int least_area; // of the right operand, to be worth a search
+} centred_forms[] = {
+    {FORM_JOINED, 32, 2 * WORDS_FOR_OUTLIER, 120, 128 * 64},
+    {FORM_WORDS, 64, WORDS_FOR_OUTLIER, 40, 0},
+    {FORM_WIDENED, 0, WORDS_FOR_OUTLIER, 0, 0},
+};
+
+static void centre_rows(const Kernels *kernels, IntegerPass *pass, Centring centring, int64_t columns) {
+    int64_t panels = divide_up(columns, kernels->integer_gemm->panel_columns);
+    int64_t words = pass->rows * divide_up(pass->depth, OUTLIER_DEPTH);
+    centring.outliers = (Outlier *)(centring.staged + rows_at_once(kernels, pass->depth) * centring.stride);
+    pass->outlier_count = -1;
+    for (int i = 0; pass->outlier_count < 0; i++) {
+        if (pass->depth * columns < centred_forms[i].least_area)
+            continue;
+        centring.form = centred_forms[i].form;
+        centring.centre = CLAMP(pass->left_zero_point, INT8_MIN + centred_forms[i].margin,
+                                INT8_MAX - centred_forms[i].margin);
+        centring.most_outliers =
+            words * panels / (centred_forms[i].multiplying_words * panels + centred_forms[i].finding_words);
+        pass->outlier_count = kernels->integer_gemm->centre(&centring);
+    }
+    pass->form = centring.form;
+    pass->outliers = centring.outliers;
+    pass->left_zero_point -= centring.centre;
 }
 
 static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging *staged, int32_t *sums) {
@@ -70,8 +115,6 @@ static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging 
         (const int32_t *)(panels + panel_bytes(kernels, right->depth, right->columns));
     int32_t row_sums[MOST_ROWS];
     bool has_zero_points = column_sums[2 * width];
-    if (has_zero_points)
-        own->sum_rows(staged->to, staged->to_stride, block.rows, right->depth, row_sums);
     IntegerPass pass = {staged->to,
                         staged->to_stride,
                         block.rows,
@@ -79,6 +122,12 @@ static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging 
                         .left_zero_point = gemm->left_coding.zero_point - (own->wants_unsigned ? 0 : 128),
                         .row_sums = row_sums,
                         .sums = sums};
+    if (own->centre)
+        centre_rows(kernels, &pass,
+                    (Centring){staged->to, staged->to_stride, block.rows, right->depth, .row_sums = row_sums},
+                    block.columns);
+    else if (has_zero_points)
+        own->sum_rows(staged->to, staged->to_stride, block.rows, right->depth, row_sums);
     int64_t element_size = gemm->rescale.gives_floats ? sizeof(float) : 1;
     int64_t end = block.column + block.columns;
     for (int64_t column = block.column; column < end; column += own->panel_columns) {
@@ -138,7 +187,7 @@ GemmSplit integer_gemm_split(const Kernels *kernels, int64_t rows, int64_t depth
     GemmSplit split = {rows, columns, INTEGER_TILE_ROWS, own->panel_columns, .is_by_rows = true};
     int64_t panels = divide_up(columns, own->panel_columns);
     double cycles = (double)MAX(rows, MEMORY_BOUND_ROWS) * (double)(depth + RESCALING_DEPTH) *
-                    (double)columns / (2 * kernels->lanes * own->word_depth);
+                    (double)columns / (kernels->lanes * (own->has_dot_product ? 8 : 4));
     int64_t tiles = divide_up(rows, INTEGER_TILE_ROWS);
     int64_t tasks = split_tasks(cycles, tiles * panels, threads);
     int64_t busy = MIN(tasks, threads);

@@ -3,6 +3,11 @@
 // A word holds as much of the depth as one instruction multiplies: four bytes where there is a dot product,
 // and two 16-bit halves elsewhere. The right operand stays in signed bytes either way. It is a series of
 // panels, each stored as [word of the depth][column][byte]; the last is only as wide as it must be.
+//
+// AVX2 lies between the two. Its product of four bytes saturates unless the left ones are small, as nearly
+// all activations are once they are centred on their zero point. The few words that are not, the outliers,
+// are taken out and multiplied as halves; if they are many, all words are. The right operand is packed
+// unsigned.
 #pragma once
 
 #include "base/common.h"
@@ -40,6 +45,36 @@ typedef struct Staging {
     int64_t to_stride;
 } Staging;
 
+// What the staged rows hold. All but the first are for instruction sets without a dot product.
+typedef enum IntegerForm {
+    FORM_WORDS,   // as many bytes to a word as the panel has
+    FORM_WIDE,    // halves, as the panel does too. The sums begin at 0.
+    FORM_JOINED,  // centred bytes so small that the products of two words add up in 16 bits
+    FORM_WIDENED, // centred halves
+} IntegerForm;
+
+enum { OUTLIER_DEPTH = 4 };
+
+// A word that was taken out of a centred row.
+typedef struct Outlier {
+    int32_t row;
+    int32_t word;
+    int16_t values[OUTLIER_DEPTH];
+} Outlier;
+
+// Subtracts a constant from staged rows, each of which has room for its depth in halves, and the slack.
+typedef struct Centring {
+    uint8_t *staged;
+    int64_t stride;
+    int64_t rows;
+    int64_t depth;
+    IntegerForm form;
+    int32_t centre;
+    int64_t most_outliers;
+    Outlier *outliers;
+    int32_t *row_sums; // of the centred values, outliers too
+} Centring;
+
 // Staged rows times one panel.
 typedef struct IntegerPass {
     const uint8_t *left;
@@ -49,8 +84,7 @@ typedef struct IntegerPass {
     const int8_t *panel;
     int64_t columns;
     const int8_t *upcoming; // a panel's worth is fetched from here
-    bool
-        is_wide; // the panel has 16-bit halves for bytes, and the sums begin at 0. Only if words hold halves.
+    IntegerForm form;
 
     // Each sum begins as bias - left_zero_point * column_sums - right_zero_points * row_sums. All of these
     // but the bias are padded to whole vectors.
@@ -60,16 +94,23 @@ typedef struct IntegerPass {
     const int32_t *right_zero_points; // or NULL
     const int32_t *row_sums;
 
+    const Outlier *outliers; // of centred rows
+    int64_t outlier_count;
+
     int32_t *sums; // a row of panel_columns for each row
 } IntegerPass;
 
 typedef struct IntegerGemmKernels {
     int panel_columns;
     int word_depth;
+    bool has_dot_product;
     bool wants_unsigned; // of the left operand
-    // Unsigned bytes are packed less 128. Gives the sum of each packed column too.
+    // Gives the sum of each column too, in which unsigned bytes count 128 less.
     void (*pack)(const IntegerSource *source, int8_t *panels, int32_t *column_sums);
     void (*stage)(const Staging *staging);
+    // One of the next two is NULL. Where there is `centre`, rows must pass through it. It gives the count of
+    // outliers, or -1 if they are too many for the form; it has then changed nothing.
+    int64_t (*centre)(const Centring *centring);
     void (*sum_rows)(uint8_t *staged, int64_t stride, int64_t rows, int64_t depth, int32_t *sums);
     void (*multiply)(const IntegerPass *pass);
 } IntegerGemmKernels;

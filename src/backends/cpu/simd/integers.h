@@ -10,6 +10,14 @@
 //     bits_dot_quads      with ISA_DOT: sum + the four products of each word's bytes. The right operand's are
 //                         signed, and so are the left one's unless QUADS_LEFT_IS_UNSIGNED.
 //     octets_max, octets_look_up  on a vector of unsigned bytes; the table has 256
+//
+// With HAS_SMALL_QUADS, signed left bytes multiply unsigned right ones, and sums of a few are taken in 16
+// bits. The left bytes of such a sum are small if those of each sign add up to no more than 128 in magnitude.
+//
+//     bits_dot_small_quads   as bits_dot_quads, if each half of a left word is small
+//     bits_dot_joined_quads  two such products, if the same halves of both left words are small together
+//     bits_large_quads       a bit for each word that is not small, alone or with its neighbour, less a
+//     centre bits_load_quad_pairs   the first or the second two unsigned bytes of each word, as its halves
 #pragma once
 
 #include "backends/cpu/simd/bits.h"
@@ -88,3 +96,12 @@ INLINE void bits_store_bytes_up_to(uint8_t *to, Bits x, int64_t count) {
 INLINE Bits bits_round_between(Vector x, Vector low, Vector high) {
     return bits_round(vector_min(vector_at_least(x, low), high));
 }
+
+#ifndef HAS_SHORT_ROUNDING
+// Rounds likewise, adds the offset, and stores the lowest bytes. The bounds and the offset fit in 16 bits.
+INLINE void vector_store_rounded_twice(void *to, Vector first, Vector second, Vector low, Vector high,
+                                       Bits offset) {
+    bits_store_bytes_twice(to, bits_round_between(first, low, high) + offset,
+                           bits_round_between(second, low, high) + offset);
+}
+#endif

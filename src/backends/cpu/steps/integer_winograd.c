@@ -41,7 +41,7 @@ static bool suits(const WindowAxis *axis) {
 static bool pays(const Compiler *compiler, const Node *node) {
     enum { LEAST_CHANNELS = 32 };
     FilterSource source = filter_source(node);
-    if (compiler->kernels->integer_gemm->word_depth != 2 || value_rank(node->outputs[0]) != 4 ||
+    if (compiler->kernels->integer_gemm->has_dot_product || value_rank(node->outputs[0]) != 4 ||
         source.groups != 1 || source.channels % (2 * compiler->kernels->lanes) != 0 ||
         MIN(source.channels, source.filters) < LEAST_CHANNELS ||
         4 * TAPS * source.channels > INTEGER_MAX_DEPTH || !integer_conv_step.pays(compiler, node))
@@ -167,7 +167,7 @@ static void convolve_panel(const WinogradJob *job, Range tiles, Range filters, c
                         channels,
                         (const int8_t *)(job->self->panels + filters.begin * POINTS * channels),
                         filters.end - filters.begin,
-                        .is_wide = true,
+                        .form = FORM_WIDE,
                         .sums = sums};
     for (int i = 0; i < POINTS; i++) {
         pass.upcoming = pass.panel + channels * panel_width(job->kernels, pass.columns) * sizeof(int16_t);
