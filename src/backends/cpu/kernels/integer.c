@@ -60,9 +60,14 @@ INLINE void rescale_by(Method method, const Rescale *rescale, const Sums sums) {
             Factors second = load_factors(method, rescale, sums.first_column + column + LANES, LANES);
             uint8_t *to = (uint8_t *)sums.output + column;
 #pragma GCC unroll 2
-            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride)
-                bits_store_bytes_twice(to, requantize(method, &first, &rounder, from),
-                                       requantize(method, &second, &rounder, from + LANES));
+            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride) {
+                if (method == BY_FLOATS)
+                    store_steps_twice(&rounder, to, scale_sums(&first, from),
+                                      scale_sums(&second, from + LANES));
+                else
+                    bits_store_bytes_twice(to, requantize(method, &first, &rounder, from),
+                                           requantize(method, &second, &rounder, from + LANES));
+            }
             column += 2 * LANES;
         } else {
             uint8_t *to = (uint8_t *)sums.output + column;
@@ -118,23 +123,22 @@ static void dequantize(const void *from, DType dtype, float scale, int32_t zero_
         return;
     }
     Coding coding = coding_of(dtype == RABBET_INT8, zero_point);
-    for (int64_t i = 0; i < count; i += LANES) {
-        Bits steps = decode_bytes(bits_load_bytes_up_to((const uint8_t *)from + i, count - i), coding);
-        vector_store_up_to(to + i, bits_to_floats(steps) * scale, count - i);
-    }
+    const uint8_t *bytes = from;
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        vector_store(to + i, decode_to_floats(bits_load_bytes(bytes + i), coding) * scale);
+    if (i < count)
+        vector_store_up_to(
+            to + i, decode_to_floats(bits_load_bytes_up_to(bytes + i, count - i), coding) * scale, count - i);
 }
 
 // ---- Between integers ----
 
-INLINE Bits combine_lanes(bool multiplies, const ByteOperand *operands, const LaneRounder *rounder, int64_t i,
-                          int64_t count) {
-    Vector a =
-        bits_to_floats(decode_bytes(bits_load_bytes_up_to(operands[0].data + i, count), operands[0].coding));
-    Vector b =
-        bits_to_floats(decode_bytes(bits_load_bytes_up_to(operands[1].data + i, count), operands[1].coding));
-    return round_steps(rounder, multiplies
-                                    ? a * b * (operands[0].scale * operands[1].scale)
-                                    : vector_fma(a, vector_splat(operands[0].scale), b * operands[1].scale));
+INLINE Vector combine_lanes(bool multiplies, const ByteOperand *operands, int64_t i, int64_t count) {
+    Vector a = decode_to_floats(bits_load_bytes_up_to(operands[0].data + i, count), operands[0].coding);
+    Vector b = decode_to_floats(bits_load_bytes_up_to(operands[1].data + i, count), operands[1].coding);
+    return multiplies ? a * b * (operands[0].scale * operands[1].scale)
+                      : vector_fma(a, vector_splat(operands[0].scale), b * operands[1].scale);
 }
 
 INLINE void combine(bool multiplies, const ByteOperand *shared_operands, const Rounder *shared_rounder,
@@ -143,11 +147,12 @@ INLINE void combine(bool multiplies, const ByteOperand *shared_operands, const R
     const LaneRounder rounder = lane_rounder(shared_rounder);
     int64_t i = 0;
     for (; i + 2 * LANES <= count; i += 2 * LANES)
-        bits_store_bytes_twice(to + i, combine_lanes(multiplies, operands, &rounder, i, LANES),
-                               combine_lanes(multiplies, operands, &rounder, i + LANES, LANES));
+        store_steps_twice(&rounder, to + i,
+                          nudge_ties(&rounder, combine_lanes(multiplies, operands, i, LANES)),
+                          nudge_ties(&rounder, combine_lanes(multiplies, operands, i + LANES, LANES)));
     for (; i < count; i += LANES)
-        bits_store_bytes_up_to(to + i, combine_lanes(multiplies, operands, &rounder, i, count - i),
-                               count - i);
+        bits_store_bytes_up_to(
+            to + i, round_steps(&rounder, combine_lanes(multiplies, operands, i, count - i)), count - i);
 }
 
 static void add(const ByteOperand operands[2], const Rounder *rounder, uint8_t *to, int64_t count) {

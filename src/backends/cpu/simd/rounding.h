@@ -17,11 +17,24 @@ INLINE LaneRounder lane_rounder(const Rounder *rounder) {
 }
 
 // A tie's lowest bit is clear. Setting it moves the tie away from zero, and takes nothing else across one.
+INLINE Vector nudge_ties(const LaneRounder *rounder, Vector steps) {
+    return vector_of_bits(bits_of_vector(steps) | rounder->lowest_bit);
+}
+
 INLINE Bits round_steps(const LaneRounder *rounder, Vector steps) {
-    Vector nudged = vector_of_bits(bits_of_vector(steps) | rounder->lowest_bit);
-    return bits_round_between(nudged, rounder->low, rounder->high) + rounder->zero_point;
+    return bits_round_between(nudge_ties(rounder, steps), rounder->low, rounder->high) + rounder->zero_point;
+}
+
+// Ties go to even, unless they were nudged.
+INLINE void store_steps_twice(const LaneRounder *rounder, uint8_t *to, Vector first, Vector second) {
+    vector_store_rounded_twice(to, first, second, rounder->low, rounder->high, rounder->zero_point);
 }
 
 INLINE Bits decode_bytes(Bits bytes, Coding coding) {
     return (bytes ^ coding.flip) - coding.zero_point;
+}
+
+// A byte in the lowest bits of 2^23 is added to its value.
+INLINE Vector decode_to_floats(Bits bytes, Coding coding) {
+    return vector_of_bits(bytes ^ (0x4B000000 | coding.flip)) - (0x1p23F + (float)coding.zero_point);
 }
