@@ -4,6 +4,7 @@ project(rabbet VERSION 0.1.0 LANGUAGES C)
 option(RABBET_CLI "Build the rabbet command" ON)
 option(RABBET_TESTS "Build the C tests" OFF)
 option(RABBET_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RABBET_FUZZ "Build the fuzzer, with Clang. Nothing else in such a build is fit for use." OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -20,6 +21,11 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmiss
 if(RABBET_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(RABBET_FUZZ)
+  # Tracing comparisons would halve the speed, and the mutators know the formats.
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
+  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()
 
 find_package(Threads REQUIRED)
@@ -73,6 +79,10 @@ target_link_libraries(varying_shapes PRIVATE rabbet)
 
 add_executable(classify EXCLUDE_FROM_ALL examples/classify.c)
 target_link_libraries(classify PRIVATE rabbet)
+
+if(RABBET_CLI AND (RABBET_FUZZ OR RABBET_TESTS))
+  add_subdirectory(tests/fuzz)
+endif()
 
 if(RABBET_TESTS)
   enable_testing()

@@ -10,7 +10,7 @@ CONFIGURE := cmake -G Ninja --log-level=WARNING
 C_FILES = $(shell find include src cli plugins python tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: all run bench install test test-build sanitized-build test-c test-python test-neon test-avx512
-.PHONY: wheel test-package test-ray
+.PHONY: wheel test-package test-ray test-threads fuzz
 .PHONY: lint docs format clean build-packages test-packages
 
 all: build/build.ninja
@@ -87,11 +87,23 @@ test-ray: test-build .venv-ray/installed
 	@scripts/install-packages iproute2
 	@unshare --map-root-user --net sh -c 'ip link set lo up && .venv-ray/bin/pytest --quiet tests/cluster'
 
+test-threads: | test-packages
+	@$(CONFIGURE) -B build-threads -DRABBET_TESTS=ON -DCMAKE_C_FLAGS="-fsanitize=thread -g1"
+	@cmake --build build-threads --target threads_test pool_test
+	@ctest --test-dir build-threads --output-on-failure --tests-regex 'threads_test|pool_test'
+
 test-neon:
 	@scripts/test-neon
 
 test-avx512: test-build
 	@scripts/test-avx512
+
+# `make fuzz ARGS=--help` lists the options.
+fuzz: test-build sanitized-build .venv/installed
+	@scripts/install-packages clang libclang-rt-dev llvm
+	@$(CONFIGURE) -B build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DRABBET_SANITIZE=ON -DRABBET_FUZZ=ON
+	@cmake --build build-fuzz --target fuzzer
+	@.venv/bin/python tests/fuzz/run.py $(ARGS)
 
 lint: build-sanitize/build.ninja .venv/installed
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -6,8 +6,15 @@ find_library(stb_library stb REQUIRED)
 find_library(zip_library zip REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
-add_executable(rabbet_cli ${cli_sources})
-target_link_libraries(rabbet_cli PRIVATE rabbet ${inih_library} ${jansson_library} ${stb_library} ${zip_library} m)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+
+# The fuzzer links all but main.
+add_library(rabbet_command OBJECT ${cli_sources})
+target_include_directories(rabbet_command PUBLIC ${PROJECT_SOURCE_DIR}/include INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(rabbet_command PUBLIC ${inih_library} ${jansson_library} ${stb_library} ${zip_library} m)
+
+add_executable(rabbet_cli main.c)
+target_link_libraries(rabbet_cli PRIVATE rabbet_command rabbet)
 
 # The installed command finds the library beside it, wherever the prefix is.
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

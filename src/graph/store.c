@@ -11,7 +11,9 @@ static void check_blob(void *blobs, int64_t index, int worker) {
     (void)worker;
     Blob *blob = ((Blob **)blobs)[index];
     if (blob->soundness == UNCHECKED)
-        blob->soundness = checksum(0, blob->bytes.data, blob->bytes.size) == blob->checksum ? SOUND : DAMAGED;
+        blob->soundness = checksum_matches(checksum(0, blob->bytes.data, blob->bytes.size), blob->checksum)
+                              ? SOUND
+                              : DAMAGED;
 }
 
 static void check_blobs(const BlobVector *blobs, Pool *pool) {

@@ -23,14 +23,14 @@ static Error *find_manifest(Bytes file, Bytes *out_manifest) {
         return error_unsupported("the file has the format version %" PRIu64 ", and Rabbet " RABBET_VERSION
                                  " reads up to %d; upgrade Rabbet, or build the file again",
                                  header.version, ENGINE_VERSION);
-    REQUIRE(checksum(0, &header, offsetof(EngineHeader, checksum)) == header.checksum,
+    REQUIRE(checksum_matches(checksum(0, &header, offsetof(EngineHeader, checksum)), header.checksum),
             DAMAGED_FILE "its header does not match its checksum");
     REQUIRE(file.size >= header.file_size, "the file is truncated: it has %zu bytes of %" PRIu64, file.size,
             header.file_size);
     REQUIRE(lies_in(file, header.manifest_offset, header.manifest_size),
             DAMAGED_FILE "its graph lies outside it");
     *out_manifest = (Bytes){file.data + header.manifest_offset, header.manifest_size};
-    REQUIRE(checksum(0, out_manifest->data, out_manifest->size) == header.manifest_checksum,
+    REQUIRE(checksum_matches(checksum(0, out_manifest->data, out_manifest->size), header.manifest_checksum),
             DAMAGED_FILE "its graph does not match its checksum");
     return NULL;
 }

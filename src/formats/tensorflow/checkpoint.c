@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/file.h"
 #include "formats/foreign.h"
 #include "formats/tensorflow/table.h"
@@ -83,9 +84,9 @@ static Error *find_in_shard(Checkpoint *checkpoint, const char *path, const Tens
             "the file is truncated: it has %zu bytes, and the tensor's %zu begin at %" PRId64, shard->size,
             size, entry->offset);
     Bytes data = {shard->data + entry->offset, size};
-    uint32_t checksum = 0;
-    memcpy(&checksum, &entry->crc32c, sizeof checksum);
-    REQUIRE(size > MAX_CHECKED_BYTES || checksum == table_checksum(data),
+    uint32_t stored = 0;
+    memcpy(&stored, &entry->crc32c, sizeof stored);
+    REQUIRE(size > MAX_CHECKED_BYTES || checksum_matches(table_checksum(data), stored),
             "the file is damaged: the tensor does not match its checksum");
     tensor->data = (void *)data.data;
     tensor->is_mapped = true;

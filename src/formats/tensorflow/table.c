@@ -1,5 +1,6 @@
 #include "formats/tensorflow/table.h"
 
+#include "base/checksum.h"
 #include "wire/protobuf_fields.h"
 
 #define MAGIC "\x57\xfb\x80\x8b\x24\x75\x47\xdb"
@@ -136,8 +137,10 @@ static Error *read_block(Arena *arena, Bytes file, Bytes handle, size_t *floor, 
                 take_bytes(&file, TRAILER_BYTES, &trailer),
             "a block is out of place");
     *floor = offset + size + TRAILER_BYTES;
-    uint32_t checksum = table_checksum((Bytes){block.data, block.size + 1});
-    REQUIRE(memcmp(&checksum, trailer.data + 1, sizeof checksum) == 0, "a block does not match its checksum");
+    uint32_t stored = 0;
+    memcpy(&stored, trailer.data + 1, sizeof stored);
+    REQUIRE(checksum_matches(table_checksum((Bytes){block.data, block.size + 1}), stored),
+            "a block does not match its checksum");
     REQUIRE(trailer.data[0] == UNCOMPRESSED ||
                 (trailer.data[0] == SNAPPY && decompress(arena, block, &block)),
             "a block cannot be decompressed");

@@ -83,7 +83,9 @@ INLINE void interleave(int channels, const Word *restrict from, int64_t stride, 
 
 INLINE void separate(int channels, const Word *restrict from, Word *restrict to, int64_t stride,
                      int64_t count) {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
     for (int64_t i = 0; i < count; i++) {
         UNROLL
         for (int channel = 0; channel < channels; channel++)
