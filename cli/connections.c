@@ -10,6 +10,7 @@
 
 #include "file.h"
 #include "graph.h"
+#include "interrupt.h"
 
 // ---- Reading ----
 
@@ -156,13 +157,15 @@ json_t *connections_write(const rabbet_partition *partition, const char *model_p
     json_t *parts = json_array();
     json_t *connections = json_pack(
         "{soso}", "source", describe(name_of(model_path), rabbet_partition_graph(partition)), "parts", parts);
+    interrupt_hold(true);
     Staging staging = begin_staging(folder);
     rabbet_error *error = write_parts(partition, stem, staging.drafts, parts);
     const char *draft = text_format("%s/%s.conn.json", staging.drafts, stem);
     bool is_whole =
         !error && json_array_size(parts) > 0 && json_dump_file(connections, draft, JSON_INDENT(2)) == 0;
     int write_trouble = errno;
-    int trouble = end_staging(&staging, is_whole);
+    int trouble = end_staging(&staging, is_whole && !interrupt_is_waiting());
+    interrupt_hold(false);
     check(error);
     if (json_array_size(parts) == 0)
         fail("%s has no nodes to put in parts", model_path);

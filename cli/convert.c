@@ -1,8 +1,11 @@
 #include <stdio.h>
 
+#include "interrupt.h"
 #include "load.h"
 
 static void convert(const Call *call) {
+    check_extension(call->destination);
+    interrupt_watch(call->destination);
     Loaded loaded = load_model(call);
     check(rabbet_model_save(loaded.model, call->destination, loaded.options));
     printf("Wrote %s\n", text_printable(call->destination));

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "interrupt.h"
 #include "text.h"
 
 bool bytes_gather(ssize_t (*read)(void *source, void *buffer, size_t size), void *source, Bytes *out_bytes) {
@@ -74,18 +75,31 @@ const char *file_check_destination(const char *path, const char *model) {
     const char *folder = dirname(strcpy(allocate(strlen(destination) + 1, 1), destination));
     if (access(folder, W_OK | X_OK) != 0)
         fail_to_write(path, errno == ENOENT ? "its folder does not exist" : strerror(errno));
+    interrupt_watch(destination);
     return destination;
 }
 
+static noreturn void abandon(const char *draft, const char *path) {
+    const char *reason = strerror(errno);
+    unlink(draft);
+    fail_to_write(path, reason);
+}
+
+void file_publish(const char *draft, const char *path) {
+    struct stat former;
+    if (stat(path, &former) == 0)
+        chmod(draft, former.st_mode & ACCESSPERMS);
+    if (rename(draft, path) != 0)
+        abandon(draft, path);
+}
+
 void file_write_text(const char *path, const char *text) {
-    const char *temporary = text_format("%s.%d.partial", path, getpid());
-    FILE *stream = fopen(temporary, "wx");
+    const char *draft = interrupt_draft_path(path);
+    FILE *stream = fopen(draft, "wx");
     if (!stream)
         fail_to_write(path, strerror(errno));
     bool is_written = fputs(text, stream) >= 0;
-    if (fclose(stream) == 0 && is_written && rename(temporary, path) == 0)
-        return;
-    const char *reason = strerror(errno);
-    unlink(temporary);
-    fail_to_write(path, reason);
+    if (fclose(stream) != 0 || !is_written)
+        abandon(draft, path);
+    file_publish(draft, path);
 }

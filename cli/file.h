@@ -19,6 +19,8 @@ bool file_exists(const char *path);
 Bytes file_read(const char *path);
 
 // Fails now if writing to `path` would fail later, or would replace the model.
-// Returns the path to write to, with links followed.
+// Returns the path to write to, with links followed. An interrupt will leave no draft beside it.
 const char *file_check_destination(const char *path, const char *model);
+// Puts a finished draft in the place of the file, whose permissions it takes.
+void file_publish(const char *draft, const char *path);
 void file_write_text(const char *path, const char *text);

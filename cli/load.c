@@ -168,6 +168,16 @@ static void read_names(Loaded *loaded, const Call *call, const rabbet_graph *gra
         check(rabbet_options_add_output(loaded->options, outputs.items[i]));
 }
 
+void check_extension(const char *path) {
+    const char *dot = strrchr(basename(path), '.');
+    rabbet_options *options = NULL;
+    check(rabbet_options_create(&options));
+    rabbet_error *error = rabbet_options_set_extension(options, dot ? dot : "");
+    if (error)
+        fail_usage("cannot write %s: %s", path, rabbet_error_message(error));
+    rabbet_options_free(options);
+}
+
 Loaded load_model(const Call *call) {
     Loaded loaded = {.options = load_options(call)};
     if (call->feeds.count + call->inputs.count + call->outputs.count > 0) {

@@ -14,6 +14,9 @@ typedef struct Loaded {
 // Fails as a wrong call if the library has refused an option.
 void check_option(rabbet_error *error);
 
+// Fails as a wrong call if a model cannot be written under this name.
+void check_extension(const char *path);
+
 Loaded load_model(const Call *call);
 void load_free(Loaded *loaded);
 

@@ -4,6 +4,7 @@
 #include <time.h>
 #include <zip.h>
 
+#include "interrupt.h"
 #include "json.h"
 #include "npy.h"
 
@@ -71,8 +72,9 @@ void npz_write(const char *path, NamedTensors arrays) {
         fail("cannot write %s: there are no arrays to put in it", path);
     zip_error_t error;
     zip_error_init(&error);
-    // libzip writes to a temporary file when the archive is closed, and then renames it.
-    zip_source_t *file = zip_source_file_create(path, 0, -1, &error);
+    // libzip names its own temporary file after this one, so an interrupt finds that too.
+    const char *draft = interrupt_draft_path(path);
+    zip_source_t *file = zip_source_file_create(draft, 0, -1, &error);
     zip_t *archive = file ? zip_open_from_source(file, ZIP_CREATE | ZIP_TRUNCATE, &error) : NULL;
     if (!archive)
         fail("cannot write %s: %s", path, zip_error_strerror(&error));
@@ -81,4 +83,5 @@ void npz_write(const char *path, NamedTensors arrays) {
         is_added = add_member(archive, arrays.items[i]);
     if (!is_added || zip_close(archive) != 0)
         fail("cannot write %s: %s", path, zip_strerror(archive));
+    file_publish(draft, path);
 }

@@ -129,6 +129,7 @@ static void print_report(const Call *call, const rabbet_quantization *done, json
 static void quantize(const Call *call) {
     rabbet_quantization_mode mode = parse_mode(call->mode);
     check_call(call, mode);
+    check_extension(call->output);
     file_check_destination(call->output, call->model);
     Loaded loaded = load_model(call);
     set_options(call, mode, loaded.options);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "formats/formats.h"
 #include "formats/onnx/onnx.h"
 #include "runtime/session.h"
 
@@ -35,6 +36,14 @@ static Error *set_text(void *context) {
     const Addition *addition = context;
     *addition->text = arena_string(addition->options->arena, addition->name);
     return NULL;
+}
+
+static Error *set_extension(void *context) {
+    const Addition *addition = context;
+    const Format *format = NULL;
+    const Extension *extension = NULL;
+    TRY(format_for_path(addition->options->arena, addition->name, &format, &extension));
+    return set_text(context);
 }
 
 static Error *add_input(void *context) {
@@ -219,7 +228,7 @@ void rabbet_options_set_channels_last(rabbet_options *options, bool channels_las
 }
 
 rabbet_error *rabbet_options_set_extension(rabbet_options *options, const char *extension) {
-    return add(set_text, (Addition){options, extension, .text = &options->extension});
+    return add(set_extension, (Addition){options, extension, .text = &options->extension});
 }
 
 void rabbet_options_set_portable(rabbet_options *options, bool portable) {

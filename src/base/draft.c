@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,7 +34,7 @@ Error *draft_create(Arena *arena, const char *path, Draft **out_draft) {
 
     Draft *draft = ARENA_NEW(arena, Draft);
     arena_defer(arena, discard, draft);
-    // The address tells apart the drafts of one process.
+    // The address tells apart the drafts of one process. docs/limits.md promises the rest of the name.
     const char *slash = strrchr(path, '/');
     const char *stem = arena_format(arena, "%.*srabbet-%d-%p", slash ? (int)(slash + 1 - path) : 0, path,
                                     getpid(), (void *)draft);
@@ -83,5 +84,12 @@ static Error *put_in_place(Draft *const *drafts, int count) {
 Error *draft_publish(Draft *const *drafts, int count) {
     for (int i = 0; i < count; i++)
         TRY(finish(drafts[i]));
-    return put_in_place(drafts, count);
+    // A signal that ended the process between two renames would leave files that do not belong together.
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    Error *error = put_in_place(drafts, count);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return error;
 }

@@ -168,7 +168,7 @@ def test_other_texts_are_named():
     Path("wide.textproto").write_text(TYPED[1:], encoding="utf-16")
     assert "other text syntax" in refusal("inspect", "model.onnxtxt")
     assert "UTF-16" in refusal("inspect", "wide.textproto")
-    assert "other text syntax" in refusal("convert", "model.onnx", "out.onnxtxt")
+    assert "other text syntax" in refusal("convert", "model.onnx", "out.onnxtxt", status=2)
     assert ".circle, .pb, .pbtxt, .onnx, .textproto" in refusal("convert", "model.onnx", "out.bin")
     assert "a file to write" in refusal("convert", "model.onnx", status=2)
 
@@ -259,3 +259,8 @@ def test_a_failure_leaves_the_files_as_they_were():
     Path("other.onnx.data").mkdir()
     assert "it is a folder" in refusal("convert", "model.onnx", "other.onnx")
     assert folder() == before
+
+
+def test_a_wrong_extension_is_a_wrong_call():
+    assert ".tflite" in refusal("convert", chain_model(), "out.tflight", status=2)
+    assert ".tflite" in refusal("quantize", "model.onnx", "--mode", "weights", "-o", "out", status=2)
