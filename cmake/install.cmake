@@ -12,7 +12,7 @@ target_link_libraries(rabbet_static INTERFACE -pthread m ${CMAKE_DL_LIBS})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rabbet)
 install(TARGETS rabbet rabbet_static EXPORT rabbet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/rabbet TYPE INCLUDE)
+install(DIRECTORY include/rabbet TYPE INCLUDE PATTERN private EXCLUDE)
 install(EXPORT rabbet NAMESPACE rabbet:: FILE rabbet-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(rabbet-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/rabbet-config-version.cmake DESTINATION ${package_folder})

@@ -222,7 +222,8 @@ RABBET_API void rabbet_options_set_precision(rabbet_options *options, rabbet_pre
 // The most that a session may take on a device for inner values and scratch. 0, the default, is no limit.
 RABBET_API void rabbet_options_set_workspace_limit(rabbet_options *options, size_t bytes);
 // The most host memory that each session may take for its values, plans and scratch. A run that needs more
-// fails with RABBET_OUT_OF_MEMORY before taking it, and the session stays usable. The default is 0: no limit.
+// fails with RABBET_OUT_OF_MEMORY before taking it, and the session stays usable. 0, the default, leaves only
+// the machine's own limit.
 RABBET_API void rabbet_options_set_memory_limit(rabbet_options *options, size_t bytes);
 // The size of the program's own pool, as in rabbet_pool_create.
 RABBET_API void rabbet_options_set_threads(rabbet_options *options, int threads);
@@ -240,7 +241,8 @@ RABBET_API rabbet_error *rabbet_options_add_pass(rabbet_options *options, const 
 RABBET_API rabbet_error *rabbet_options_set_opset(rabbet_options *options, int opset);
 // Has it turn the inputs and outputs that are images with channels first into images with channels last.
 RABBET_API void rabbet_options_set_channels_last(rabbet_options *options, bool channels_last);
-// Has it write the format of this extension, such as ".rabbet", whatever the path's own is.
+// Has it write the format of this extension, such as ".rabbet", whatever the path's own is. The error for any
+// other text lists the extensions.
 RABBET_API rabbet_error *rabbet_options_set_extension(rabbet_options *options, const char *extension);
 // Has it leave this CPU's packed weights out of an engine file, which is then smaller and slower to compile.
 RABBET_API void rabbet_options_set_portable(rabbet_options *options, bool portable);
@@ -415,31 +417,6 @@ RABBET_API rabbet_error *rabbet_partition_model(const rabbet_partition *partitio
 // that no part gives, and unless the options say otherwise, its outputs are those that no part takes.
 RABBET_API rabbet_error *rabbet_model_join(rabbet_model *const *parts, int count,
                                            const rabbet_options *options, rabbet_model **out_model);
-
-// ---- Engines inside a TensorFlow graph ----
-//
-// The Nth engine is the node RabbetEngine_N, of the op RABBET_ENGINE_OP. Its attribute `graph` is a GraphDef
-// whose ends are RabbetInput_0, RabbetOutput_0 and so on. `Tin` and `Tout` are their types, `variables` lists
-// the inputs that are variables' values, `exposed_variables` those whose memory can change in place, and
-// `precision` is a rabbet_precision.
-
-#define RABBET_ENGINE_OP "RabbetEngine"
-#define RABBET_ENGINE_INPUT "RabbetInput_"
-#define RABBET_ENGINE_OUTPUT "RabbetOutput_"
-
-// Gives what TensorFlow infers of one of a node's outputs, as an encoded OpInfo.TensorProperties that lasts
-// until the next call, or NULL. A node's ports are asked about in order, from 0.
-typedef const void *(*rabbet_describe_function)(void *context, const char *node, int port, size_t *out_size);
-
-// Replaces each segment of a binary GraphDef that Rabbet can run with an engine node. The options give the
-// selection, the engine limits, the precision and, as outputs, the nodes that are fetched or fed, which stay.
-// The caller releases the new GraphDef with free(); it is NULL if there are no engines. A graph that has
-// engine nodes already is left alone, and then the partition is NULL too.
-RABBET_API rabbet_error *rabbet_tensorflow_rewrite(const void *graph, size_t size,
-                                                   const rabbet_options *options,
-                                                   rabbet_describe_function describe, void *context,
-                                                   rabbet_partition **out_partition, void **out_graph,
-                                                   size_t *out_size);
 
 // ---- Programs: a model made ready to run ----
 

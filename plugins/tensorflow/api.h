@@ -2,7 +2,7 @@
 // building needs no TensorFlow.
 #pragma once
 
-#include <rabbet/rabbet.h>
+#include <rabbet/private/tensorflow.h>
 
 typedef struct TF_Graph TF_Graph;
 typedef struct TF_GraphProperties TF_GraphProperties;

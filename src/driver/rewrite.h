@@ -1,6 +1,8 @@
 // From a graph that TensorFlow is about to run to one in which engine nodes do what Rabbet can.
 #pragma once
 
+#include <rabbet/private/tensorflow.h>
+
 #include "driver/split.h"
 
 typedef struct Describer {

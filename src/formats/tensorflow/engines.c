@@ -1,5 +1,7 @@
 #include "formats/tensorflow/engines.h"
 
+#include <rabbet/private/tensorflow.h>
+
 #include <stdlib.h>
 
 #include "formats/tensorflow/edit.h"
