@@ -9,13 +9,16 @@
 
 #include <sanitizer/asan_interface.h>
 
+#include "base/machine.h"
+
 enum {
     SHARED_BLOCK_BYTES = 32 << 10,
     LARGEST_SHARED_BYTES = 8 << 10, // anything larger has a block to itself
     LEAST_MAPPED_BYTES = 128 << 10,
+    LEAST_WEIGHED_BYTES = 16 << 20, // against the machine's memory, which takes a moment to find
     OBJECT_ALIGNMENT = 16,
     HUGE_PAGE_BYTES = 2 << 20,
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
     GUARD_BYTES = 16,
 #else
     GUARD_BYTES = 0,
@@ -52,7 +55,8 @@ struct Arena {
     jmp_buf *recovery;
     size_t limit;
     size_t held_bytes;
-    size_t refused_bytes; // by the limit
+    size_t wanted_bytes; // by the latest request for a block, if that failed
+    bool has_met_limit;
 };
 
 static _Noreturn void give_up(Arena *arena) {
@@ -70,20 +74,33 @@ size_t arena_room(const Arena *arena) {
 }
 
 bool arena_met_limit(const Arena *arena) {
-    return arena->root->refused_bytes > 0;
+    return arena->root->has_met_limit;
 }
 
-static bool limit_allows(Arena *arena, size_t bytes) {
-    arena->root->refused_bytes = bytes > arena_room(arena) ? bytes : 0;
-    return !arena_met_limit(arena);
+// The kernel would grant more than the machine has, and kill the process once that was used.
+static bool may_take(Arena *arena, size_t bytes) {
+    Arena *root = arena->root;
+    root->wanted_bytes = bytes;
+    root->has_met_limit = bytes > arena_room(arena);
+    return !root->has_met_limit && bytes <= LARGEST_ALLOCATION &&
+           (bytes < LEAST_WEIGHED_BYTES || root->held_bytes + bytes <= memory_available());
+}
+
+static void note_taken(Arena *arena, size_t bytes) {
+    arena->root->wanted_bytes = 0;
+    arena->root->held_bytes += bytes;
 }
 
 static Error *explain_exhaustion(const Arena *root) {
-    if (!arena_met_limit(root))
+    if (root->wanted_bytes == 0)
         return error_out_of_memory();
+    if (!root->has_met_limit)
+        return error_create(RABBET_OUT_OF_MEMORY,
+                            "out of memory: %zu bytes are in use, and %zu more are needed", root->held_bytes,
+                            root->wanted_bytes);
     return error_create(RABBET_OUT_OF_MEMORY,
                         "the memory limit is %zu bytes, but %zu are in use and at least %zu more are needed",
-                        root->limit, root->held_bytes, root->refused_bytes);
+                        root->limit, root->held_bytes, root->wanted_bytes);
 }
 
 Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context) {
@@ -95,7 +112,8 @@ Error *arena_protect(Arena *arena, Error *(*body)(void *context), void *context)
         return explain_exhaustion(root);
     }
     root->recovery = &recovery;
-    root->refused_bytes = 0;
+    root->wanted_bytes = 0;
+    root->has_met_limit = false;
     Error *error = body(context);
     root->recovery = outer;
     return error;
@@ -176,7 +194,7 @@ void arena_destroy(Arena *arena) {
 
 // Weights and activations are streamed through, so huge pages spare them many faults and TLB misses.
 static Block *create_block(Arena *arena, size_t capacity) {
-    if (!limit_allows(arena, capacity))
+    if (!may_take(arena, capacity))
         return NULL;
     size_t bytes = sizeof(Block) + capacity;
     bool is_huge = bytes >= HUGE_PAGE_BYTES;
@@ -188,7 +206,7 @@ static Block *create_block(Arena *arena, size_t capacity) {
     Block *block = memory;
     block->capacity = capacity;
     block->is_mapped = false;
-    arena->root->held_bytes += capacity;
+    note_taken(arena, capacity);
     ASAN_POISON_MEMORY_REGION(block->data, capacity);
     return block;
 }
@@ -237,7 +255,7 @@ static void *take(Arena *arena, size_t bytes, size_t alignment) {
     void *memory = NULL;
     if (bytes <= LARGEST_SHARED_BYTES) {
         memory = take_shared(arena, bytes, alignment);
-    } else if (bytes <= LARGEST_ALLOCATION) {
+    } else {
         Block *block = add_block(arena, bytes);
         memory = block ? block->data : NULL;
     }
@@ -256,14 +274,14 @@ static void *take_or_give_up(Arena *arena, size_t bytes, size_t alignment) {
 // Fresh pages are zero already, and cost nothing until they are touched. So a table with an entry for every
 // node of a huge graph is cheap for code that visits only a few.
 static void *map_zeros(Arena *arena, size_t bytes) {
-    if (!limit_allows(arena, bytes))
+    if (!may_take(arena, bytes))
         give_up(arena);
     Block *block =
         mmap(NULL, sizeof(Block) + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED)
         give_up(arena);
     *block = (Block){arena->blocks, bytes, .is_mapped = true};
-    arena->root->held_bytes += bytes;
+    note_taken(arena, bytes);
     arena->blocks = block;
     return block->data;
 }
@@ -272,7 +290,7 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes))
         give_up(arena);
-    if (bytes >= LEAST_MAPPED_BYTES && bytes <= LARGEST_ALLOCATION && !arena->spare_blocks)
+    if (bytes >= LEAST_MAPPED_BYTES && !arena->spare_blocks)
         return map_zeros(arena, bytes);
     return memset(take_or_give_up(arena, bytes, OBJECT_ALIGNMENT), 0, bytes);
 }

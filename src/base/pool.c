@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/processors.h"
+#include "base/machine.h"
 
 // The gate is one word: the number of workers inside the job, whether more may enter, and the job's number.
 enum {

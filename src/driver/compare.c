@@ -101,22 +101,23 @@ static const int *find_partners(Arena *arena, const Ends *ends, const Ends *part
     return indices;
 }
 
-// Integers with no scale are taken to be on the same grid as their partner.
-static Grid grid_beside(const Side *side, const Value *value, const Side *far_side, const Value *partner) {
+// Integers with no scale are taken to have their partner's coding.
+static Coding coding_beside(const Side *side, const Value *value, const Side *far_side,
+                            const Value *partner) {
     bool is_meaningful =
-        dtype_is_float(partner->tensor.dtype) || survey_facts(&far_side->survey, partner)->grid.scale != 0;
-    return is_meaningful ? survey_facts(&side->survey, value)->grid : (Grid){0};
+        dtype_is_float(partner->tensor.dtype) || survey_facts(&far_side->survey, partner)->coding.scale != 0;
+    return is_meaningful ? survey_facts(&side->survey, value)->coding : (Coding){0};
 }
 
-typedef struct Grids {
-    Grid reference;
-    Grid other;
-} Grids;
+typedef struct Codings {
+    Coding reference;
+    Coding other;
+} Codings;
 
-static Grids add_end_pair(Comparing *comparing, const Value *reference, const Value *other) {
+static Codings add_end_pair(Comparing *comparing, const Value *reference, const Value *other) {
     VECTOR_PUSH(comparing->scratch, &comparing->ends, (EndPair){reference, other});
-    return (Grids){grid_beside(&comparing->reference, reference, &comparing->other, other),
-                   grid_beside(&comparing->other, other, &comparing->reference, reference)};
+    return (Codings){coding_beside(&comparing->reference, reference, &comparing->other, other),
+                     coding_beside(&comparing->other, other, &comparing->reference, reference)};
 }
 
 // ---- Inputs ----
@@ -133,18 +134,18 @@ static Error *take_inputs(Comparing *comparing) {
 }
 
 // What still does not fit is left for the session to refuse.
-static Tensor adapt_input(Comparing *comparing, const Tensor *given, const Tensor *wanted, Grids grids) {
+static Tensor adapt_input(Comparing *comparing, const Tensor *given, const Tensor *wanted, Codings codings) {
     if (given->dtype == RABBET_LIST || wanted->dtype == RABBET_LIST)
         return *given;
     ChannelMove move = shape_differs(&given->shape, &wanted->shape)
                            ? channel_move_between(&given->shape, &wanted->shape)
                            : CHANNELS_STAY;
-    if (move == CHANNELS_STAY && given->dtype == wanted->dtype && grids.other.scale == 0)
+    if (move == CHANNELS_STAY && given->dtype == wanted->dtype && codings.other.scale == 0)
         return *given;
     comparing->has_moved_channels |= move != CHANNELS_STAY;
-    Numbers numbers = numbers_load(comparing->scratch, given, grids.reference);
+    Numbers numbers = numbers_load(comparing->scratch, given, codings.reference);
     numbers = numbers_move_channels(comparing->scratch, &numbers, move);
-    return numbers_store(comparing->scratch, &numbers, wanted->dtype, grids.other);
+    return numbers_store(comparing->scratch, &numbers, wanted->dtype, codings.other);
 }
 
 static Error *share_inputs(Comparing *comparing) {
@@ -154,9 +155,9 @@ static Error *share_inputs(Comparing *comparing) {
     for (int i = 0; i < wanted.count; i++) {
         REQUIRE(partners[i] != NO_PARTNER, "the reference has no input to match '%s'", wanted.items[i].name);
         const Value *input = wanted.items[i].value;
-        Grids grids = add_end_pair(comparing, given.items[partners[i]].value, input);
+        Codings codings = add_end_pair(comparing, given.items[partners[i]].value, input);
         comparing->other.inputs[i] =
-            adapt_input(comparing, &comparing->reference.inputs[partners[i]], &input->tensor, grids);
+            adapt_input(comparing, &comparing->reference.inputs[partners[i]], &input->tensor, codings);
     }
     return NULL;
 }
@@ -165,15 +166,15 @@ static Error *share_inputs(Comparing *comparing) {
 
 // These return the problem, or NULL.
 static const char *tally_tensors(const Comparing *comparing, const Tensor *expected, const Tensor *found,
-                                 Grids grids, Tally *tally) {
+                                 Codings codings, Tally *tally) {
     bool is_alike = shape_same(&expected->shape, &found->shape);
     ChannelMove move = is_alike ? CHANNELS_STAY : channel_move_between(&expected->shape, &found->shape);
     if (!is_alike && move == CHANNELS_STAY)
         return arena_format(comparing->arena, "the shapes differ: %s and %s",
                             shape_text(&expected->shape).text, shape_text(&found->shape).text);
     Arena *scratch = arena_child(comparing->scratch);
-    Numbers reference = numbers_load(scratch, expected, grids.reference);
-    Numbers other = numbers_load(scratch, found, grids.other);
+    Numbers reference = numbers_load(scratch, expected, codings.reference);
+    Numbers other = numbers_load(scratch, found, codings.other);
     if (is_alike && comparing->has_moved_channels)
         move = channel_move_find(scratch, &reference, &other);
     reference = numbers_move_channels(scratch, &reference, move);
@@ -183,9 +184,9 @@ static const char *tally_tensors(const Comparing *comparing, const Tensor *expec
 }
 
 static const char *tally_outputs(const Comparing *comparing, const Tensor *expected, const Tensor *found,
-                                 Grids grids, Tally *tally) {
+                                 Codings codings, Tally *tally) {
     if (expected->dtype != RABBET_LIST && found->dtype != RABBET_LIST)
-        return tally_tensors(comparing, expected, found, grids, tally);
+        return tally_tensors(comparing, expected, found, codings, tally);
     if (expected->dtype != found->dtype)
         return "only one is a list";
     if (list_length(expected) != list_length(found))
@@ -195,7 +196,7 @@ static const char *tally_outputs(const Comparing *comparing, const Tensor *expec
     for (int64_t i = 0; i < list_length(expected) && !problem; i++) {
         Tensor expected_item = list_item(expected, i);
         Tensor found_item = list_item(found, i);
-        problem = tally_tensors(comparing, &expected_item, &found_item, grids, tally);
+        problem = tally_tensors(comparing, &expected_item, &found_item, codings, tally);
     }
     return problem;
 }
@@ -209,9 +210,10 @@ static void compare_outputs(Comparing *comparing, const Tensor *expected, const 
         rabbet_difference difference = difference_of_problem("the other model has no such output");
         if (partners[i] != NO_PARTNER) {
             const End *other = &others.items[partners[i]];
-            Grids grids = add_end_pair(comparing, ends.items[i].value, other->value);
+            Codings codings = add_end_pair(comparing, ends.items[i].value, other->value);
             Tally tally = {0};
-            const char *problem = tally_outputs(comparing, &expected[i], &found[partners[i]], grids, &tally);
+            const char *problem =
+                tally_outputs(comparing, &expected[i], &found[partners[i]], codings, &tally);
             difference = problem ? difference_of_problem(problem) : tally_describe(arena, &tally);
             difference.other_name = arena_string(arena, other->name);
         }

@@ -4,7 +4,6 @@
 #include "driver/tailor.h"
 #include "graph/cut.h"
 #include "graph/sort.h"
-#include "runtime/execute.h"
 
 // The record of a joined model. That of each of its nodes is the part's handle.
 typedef struct Joint {
@@ -47,7 +46,7 @@ static Error *lower_part(const Node *node, Graph *core, Value **lowered, HiddenE
     TRY(model->format->lower(model, core));
     for (int slot = 0; slot < node->input_count; slot++) {
         Value *given = lowered[node->inputs[slot]->index];
-        TRY(error_context(check_fit(&core->inputs.items[slot]->tensor, &given->tensor), "input '%s'",
+        TRY(error_context(tensor_check_fit(&core->inputs.items[slot]->tensor, &given->tensor), "input '%s'",
                           node->inputs[slot]->name));
         value_replace(core->inputs.items[slot], given);
     }

@@ -45,7 +45,7 @@ static const ValueFacts *facts_of(const Trace *trace, const Value *value) {
 }
 
 static Numbers load(const Study *study, const Trace *trace, const Value *value, const Tensor *tensor) {
-    return numbers_load(study->scratch, tensor, facts_of(trace, value)->grid);
+    return numbers_load(study->scratch, tensor, facts_of(trace, value)->coding);
 }
 
 static Numbers load_traced(const Study *study, const Trace *trace, const Value *value) {
@@ -203,7 +203,7 @@ static Tensor restate(const Study *study, Numbers numbers, ChannelMove move, con
     const Tensor *like = trace->tensors[value->index];
     numbers = numbers_move_channels(study->scratch, &numbers, move);
     numbers.shape = like->shape;
-    return numbers_store(study->arena, &numbers, like->dtype, facts_of(trace, value)->grid);
+    return numbers_store(study->arena, &numbers, like->dtype, facts_of(trace, value)->coding);
 }
 
 // What rounding does to a layer's input was counted in the layer before, so the reference gets it too.
@@ -236,7 +236,7 @@ static rabbet_difference measure_layer(const Study *study, const Pair *pair, con
     arena_reset(study->scratch);
     rabbet_difference layer = tally_describe(arena, &pair->tally);
     Numbers exact = load_traced(study, &study->reference, pair->reference);
-    layer.saturated = numbers_saturated(&exact, facts_of(&study->other, pair->other)->grid);
+    layer.saturated = numbers_saturated(&exact, facts_of(&study->other, pair->other)->coding);
     layer.local_error = INFINITY;
     if (!shape_same(&expected->shape, &exact.shape) || tensor_count(found) != tensor_count(expected))
         return layer;

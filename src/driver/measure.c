@@ -11,42 +11,42 @@ static Numbers create_numbers(Arena *arena, Shape shape) {
     return (Numbers){shape, arena_buffer(arena, dtype_bytes(RABBET_FLOAT64, shape_count(&shape)))};
 }
 
-Numbers numbers_load(Arena *arena, const Tensor *tensor, Grid grid) {
+Numbers numbers_load(Arena *arena, const Tensor *tensor, Coding coding) {
     Numbers numbers = create_numbers(arena, tensor->shape);
     int64_t count = tensor_count(tensor);
     if (count > 0)
         convert_elements(numbers.items, RABBET_FLOAT64, tensor->data, tensor->dtype, count);
-    for (int64_t i = 0; i < count && grid.scale != 0; i++)
-        numbers.items[i] = (numbers.items[i] - grid.zero_point) * grid.scale;
+    for (int64_t i = 0; i < count && coding.scale != 0; i++)
+        numbers.items[i] = (numbers.items[i] - coding.zero_point) * coding.scale;
     return numbers;
 }
 
 // The quotient is a float32, as in QuantizeLinear, so that both round a near tie the same way.
-static double nearest_step(double number, Grid grid) {
-    return rintf((float)(number / grid.scale)) + grid.zero_point;
+static double nearest_step(double number, Coding coding) {
+    return rintf((float)(number / coding.scale)) + coding.zero_point;
 }
 
-Tensor numbers_store(Arena *arena, const Numbers *numbers, DType dtype, Grid grid) {
+Tensor numbers_store(Arena *arena, const Numbers *numbers, DType dtype, Coding coding) {
     Tensor tensor = {.dtype = dtype, .shape = numbers->shape};
     tensor.data = arena_buffer(arena, tensor_bytes(&tensor));
     int64_t count = tensor_count(&tensor);
     Arena *scratch = arena_child(arena);
-    Numbers stored = grid.scale != 0 ? create_numbers(scratch, numbers->shape) : *numbers;
-    for (int64_t i = 0; i < count && grid.scale != 0; i++)
-        stored.items[i] = fmin(fmax(nearest_step(numbers->items[i], grid), grid.least), grid.most);
+    Numbers stored = coding.scale != 0 ? create_numbers(scratch, numbers->shape) : *numbers;
+    for (int64_t i = 0; i < count && coding.scale != 0; i++)
+        stored.items[i] = fmin(fmax(nearest_step(numbers->items[i], coding), coding.least), coding.most);
     convert_elements(tensor.data, dtype, stored.items, RABBET_FLOAT64, count);
     arena_destroy(scratch);
     return tensor;
 }
 
-double numbers_saturated(const Numbers *numbers, Grid grid) {
-    if (grid.scale == 0)
+double numbers_saturated(const Numbers *numbers, Coding coding) {
+    if (coding.scale == 0)
         return NAN;
     int64_t count = shape_count(&numbers->shape);
     int64_t saturated = 0;
     for (int64_t i = 0; i < count; i++) {
-        double step = nearest_step(numbers->items[i], grid);
-        saturated += step < grid.least || step > grid.most;
+        double step = nearest_step(numbers->items[i], coding);
+        saturated += step < coding.least || step > coding.most;
     }
     return (double)saturated / (double)MAX(count, 1);
 }

@@ -7,12 +7,12 @@
 #include "graph/tensor.h"
 
 // An integer stands for (integer - zero_point) * scale. A scale of 0 means that it stands for itself.
-typedef struct Grid {
+typedef struct Coding {
     double scale;
     double zero_point;
     double least; // of the integers
     double most;
-} Grid;
+} Coding;
 
 typedef struct Numbers {
     Shape shape;
@@ -23,12 +23,12 @@ typedef enum ChannelMove { CHANNELS_STAY, CHANNELS_TO_LAST, CHANNELS_TO_FIRST } 
 
 typedef VECTOR(rabbet_difference) Differences;
 
-Numbers numbers_load(Arena *arena, const Tensor *tensor, Grid grid);
-// Rounds and saturates on a grid, and otherwise casts.
-Tensor numbers_store(Arena *arena, const Numbers *numbers, DType dtype, Grid grid);
+Numbers numbers_load(Arena *arena, const Tensor *tensor, Coding coding);
+// Rounds and saturates if there is a coding, and otherwise casts.
+Tensor numbers_store(Arena *arena, const Numbers *numbers, DType dtype, Coding coding);
 Numbers numbers_move_channels(Arena *arena, const Numbers *numbers, ChannelMove move);
-// The share that lies beyond the grid's ends, or NaN if there is no grid.
-double numbers_saturated(const Numbers *numbers, Grid grid);
+// The share that lies beyond the coding's ends, or NaN if there is no coding.
+double numbers_saturated(const Numbers *numbers, Coding coding);
 
 ChannelMove channel_move_reverse(ChannelMove move);
 // At rank 3 the two moves are the same, and only CHANNELS_TO_LAST counts.

@@ -31,17 +31,17 @@ static bool has_weights(const Survey *survey, const Node *node) {
 
 // ---- Integers ----
 
-static Grid grid_of(const Node *node) {
+static Coding coding_of(const Node *node) {
     if (!node_has_scaling(node))
-        return (Grid){0};
+        return (Coding){0};
     Scaling scaling = scaling_of(node);
     if (scaling.count != 1 || !dtype_in(scaling.dtype, DTYPES_INTEGER | DTYPE(INT4) | DTYPE(UINT4)))
-        return (Grid){0};
+        return (Coding){0};
     double scale = scaling_scale(&scaling, 0);
     double steps = ldexp(1, dtype_bits(scaling.dtype));
     double least = dtype_in(scaling.dtype, DTYPES_SIGNED | DTYPE(INT4)) ? -steps / 2 : 0;
-    return (Grid){isfinite(scale) ? scale : 0, (double)scaling_zero_point(&scaling, 0), least,
-                  least + steps - 1};
+    return (Coding){isfinite(scale) ? scale : 0, (double)scaling_zero_point(&scaling, 0), least,
+                    least + steps - 1};
 }
 
 static bool keeps_scale(const Node *node) {
@@ -49,37 +49,37 @@ static bool keeps_scale(const Node *node) {
            NODE_IS_ANY(node, "MaxPool", "Pad", "Resize");
 }
 
-static void offer_grid(Survey *survey, const Value *value, Grid grid) {
-    if (survey->values[value->index].grid.scale == 0)
-        survey->values[value->index].grid = grid;
+static void offer_coding(Survey *survey, const Value *value, Coding coding) {
+    if (survey->values[value->index].coding.scale == 0)
+        survey->values[value->index].coding = coding;
 }
 
 static void find_grids(Survey *survey) {
     FOR_EACH_NODE (node, survey->graph) {
         survey->is_quantized |= changes_scale(node);
         if (node_is(node, "QuantizeLinear"))
-            offer_grid(survey, node->outputs[0], grid_of(node));
+            offer_coding(survey, node->outputs[0], coding_of(node));
     }
     FOR_EACH_NODE_BACKWARDS (node, survey->graph) {
         if (node_is(node, "DequantizeLinear"))
-            offer_grid(survey, node->inputs[0], grid_of(node));
+            offer_coding(survey, node->inputs[0], coding_of(node));
         else if (keeps_scale(node) && node->inputs[0]->tensor.dtype == node->outputs[0]->tensor.dtype)
-            offer_grid(survey, node->inputs[0], survey_facts(survey, node->outputs[0])->grid);
+            offer_coding(survey, node->inputs[0], survey_facts(survey, node->outputs[0])->coding);
     }
     FOR_EACH_NODE (node, survey->graph) {
         for (int port = 0; port < node->output_count && keeps_scale(node); port++) {
             if (node->inputs[0]->tensor.dtype == node->outputs[port]->tensor.dtype)
-                offer_grid(survey, node->outputs[port], survey_facts(survey, node->inputs[0])->grid);
+                offer_coding(survey, node->outputs[port], survey_facts(survey, node->inputs[0])->coding);
         }
     }
 }
 
 static const Value *site_of(const Value *value) {
     const Node *dequantize = match_dequantize(value);
-    if (dequantize && grid_of(dequantize).scale != 0)
+    if (dequantize && coding_of(dequantize).scale != 0)
         return dequantize->inputs[0];
     const Node *quantize = match_quantize(value);
-    return quantize && grid_of(quantize).scale != 0 ? quantize->outputs[0] : value;
+    return quantize && coding_of(quantize).scale != 0 ? quantize->outputs[0] : value;
 }
 
 // ---- Places ----
@@ -110,7 +110,7 @@ static void describe_outputs(Survey *survey, const Node *node) {
     for (int port = 0; port < node->output_count; port++) {
         const Value *output = node->outputs[port];
         merged.site = site_of(output);
-        merged.grid = survey_facts(survey, output)->grid;
+        merged.coding = survey_facts(survey, output)->coding;
         survey->values[output->index] = merged;
     }
 }
@@ -159,7 +159,7 @@ static void consider(Arena *arena, Survey *survey, Value *value) {
     if (!facts->is_varying || !value->uses)
         return;
     survey->dtypes |= (DTypeSet)1 << value->tensor.dtype;
-    bool is_real = dtype_in(value->tensor.dtype, DTYPES_FLOAT) || facts->grid.scale != 0;
+    bool is_real = dtype_in(value->tensor.dtype, DTYPES_FLOAT) || facts->coding.scale != 0;
     if (is_real && facts->site == value && !facts->is_unsteady && !is_inside_group(value))
         VECTOR_PUSH(arena, &survey->activations, value);
 }

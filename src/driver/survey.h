@@ -14,7 +14,7 @@ typedef struct ValueFacts {
     // A float, the integers that it is quantized to, and the floats that those give are one activation. This
     // is the value that stands for them all: the integers, if there are any.
     const Value *site;
-    Grid grid;
+    Coding coding;
     bool is_varying;    // it depends on the inputs' contents
     bool is_unsteady;   // and so may its shape
     bool is_rearranged; // its producer only moved, padded or converted it

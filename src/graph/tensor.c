@@ -55,3 +55,11 @@ void tensor_evict(const Tensor *tensor) {
     if (tensor->is_mapped)
         file_evict((Bytes){tensor->data, tensor_bytes(tensor)});
 }
+
+Error *tensor_check_fit(const Tensor *expected, const Tensor *given) {
+    REQUIRE(given->dtype == expected->dtype, "the type must be %s, but is %s", dtype_name(expected->dtype),
+            dtype_name(given->dtype));
+    REQUIRE(!shape_differs(&given->shape, &expected->shape), "the shape must be %s, but is %s",
+            shape_text(&expected->shape).text, shape_text(&given->shape).text);
+    return NULL;
+}

@@ -4,6 +4,7 @@
 
 #include <rabbet/backend.h>
 
+#include "base/error.h"
 #include "graph/dtype.h"
 #include "graph/shape.h"
 
@@ -80,6 +81,8 @@ double tensor_float(const Tensor *tensor, int64_t index);
 // An integer element as far as it is known: a number, a symbol or DIM_UNKNOWN.
 Dim tensor_element(const Tensor *tensor, int64_t index);
 
+// Checks a tensor against what is known of the value that it is given for.
+Error *tensor_check_fit(const Tensor *expected, const Tensor *given);
 // Whether two tensors with data have the same type, shape and bytes.
 bool tensor_equal(const Tensor *a, const Tensor *b);
 // Says that the data will not be read again soon, so that a mapped weight stops counting as memory.

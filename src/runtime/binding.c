@@ -1,7 +1,7 @@
 // Binds the caller's tensors to a session's inputs and outputs.
 #include "base/text.h"
-#include "runtime/execute.h"
 #include "runtime/lists.h"
+#include "runtime/session.h"
 
 typedef struct WrongName {
     Session *session;
@@ -25,7 +25,8 @@ static Error *explain_wrong_name(void *context) {
 
 static Error *borrow(Session *session, const Tensor *expected, const rabbet_tensor *tensor,
                      Datum *out_datum) {
-    TRY((expected->dtype == RABBET_LIST ? list_check_input : check_fit)(expected, &tensor->datum.tensor));
+    TRY((expected->dtype == RABBET_LIST ? list_check_input : tensor_check_fit)(expected,
+                                                                               &tensor->datum.tensor));
     *out_datum = (Datum){tensor->datum.tensor, tensor->device_type ? NULL : session_host(session)};
     for (int i = HOST + 1; i < MAX_DEVICES && !out_datum->device; i++) {
         if (session->devices[i].table && session->devices[i].table->device_type == tensor->device_type)
@@ -96,7 +97,7 @@ Error *session_carry(Session *session, const char *output, const char *input) {
     const Tensor *expected = &graph->inputs.items[to]->tensor;
     Error *error = expected->dtype == RABBET_LIST
                        ? error_unsupported("a list cannot be carried")
-                       : check_fit(expected, &graph->outputs.items[from].value->tensor);
+                       : tensor_check_fit(expected, &graph->outputs.items[from].value->tensor);
     TRY(error_context(error, "carrying '%s' to '%s'", output, input));
     session->carried_from[to] = from;
     return NULL;

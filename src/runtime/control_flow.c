@@ -5,6 +5,9 @@
 #include "ops/control_flow.h"
 #include "runtime/execute.h"
 
+// A damaged loop may never end. This is six minutes of speech, made a sample at a time.
+enum { MAX_TRIPS = 1 << 23 };
+
 static Datum *input_of(Frame *frame, const Step *step, int slot) {
     return &frame->data[step->inputs.items[slot]->index];
 }
@@ -27,7 +30,8 @@ static Error *read_scalar(Frame *frame, Datum *datum, const char *role, int64_t 
 static Error *pass(Frame *body, int index, Datum datum) {
     const Value *input = body->routine->graph->inputs.items[index];
     body->data[input->index] = datum;
-    return error_context(check_fit(&input->tensor, &datum.tensor), "input '%s' of the body", input->name);
+    return error_context(tensor_check_fit(&input->tensor, &datum.tensor), "input '%s' of the body",
+                         input->name);
 }
 
 static Error *pass_scalar(Frame *body, int index, const void *number) {
@@ -148,8 +152,11 @@ static Error *run_loop(Frame *frame, const Step *step) {
             TRY(begin_stack(session_host(frame->session), &step->outputs.items[port]->tensor, output));
     }
     release_spent_inputs(frame, step, step->inputs.count - step->node->capture_count);
-    for (int64_t trip = 0; trip < trip_count && goes_on; trip++)
+    for (int64_t trip = 0; trip < trip_count && goes_on; trip++) {
+        if (trip == MAX_TRIPS)
+            return error_unsupported("the loop has not ended after %d trips, which is the limit", MAX_TRIPS);
         TRY(error_context(run_trip(frame, step, trip, &goes_on), "trip %" PRId64, trip));
+    }
     return NULL;
 }
 

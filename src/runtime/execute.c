@@ -4,14 +4,6 @@
 #include "runtime/plan.h"
 #include "runtime/profile.h"
 
-Error *check_fit(const Tensor *expected, const Tensor *given) {
-    REQUIRE(given->dtype == expected->dtype, "the type must be %s, but is %s", dtype_name(expected->dtype),
-            dtype_name(given->dtype));
-    REQUIRE(!shape_differs(&given->shape, &expected->shape), "the shape must be %s, but is %s",
-            shape_text(&expected->shape).text, shape_text(&given->shape).text);
-    return NULL;
-}
-
 static Error *check_cancelled(Session *session) {
     if (atomic_load_explicit(&session->is_cancelled, memory_order_relaxed))
         return error_create(RABBET_CANCELLED, "the run was cancelled");

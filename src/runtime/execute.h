@@ -6,6 +6,3 @@
 // The frame's data holds the graph's inputs, which it consumes. It leaves the outputs in `results`, each
 // with a buffer, for the caller to release.
 Error *frame_run(Frame *frame);
-
-// Checks a tensor against what is known of the value that it is given for.
-Error *check_fit(const Tensor *expected, const Tensor *given);

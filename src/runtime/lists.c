@@ -3,10 +3,9 @@
 #include <inttypes.h>
 
 #include "graph/list.h"
-#include "runtime/execute.h"
 
 static Error *check_item(const Tensor *list, const Tensor *item) {
-    return check_fit(
+    return tensor_check_fit(
         &(Tensor){.dtype = list->item_dtype, .shape = shape_of_rank(MAX(list->item_rank, RANK_UNKNOWN))},
         item);
 }

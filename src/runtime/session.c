@@ -124,7 +124,7 @@ static Error *deliver(Session *session, int index, Datum *result) {
     *output = session->destinations[index];
     list_unwrap_for_caller(result);
     if (output->device) {
-        TRY(check_fit(&result->tensor, &output->tensor));
+        TRY(tensor_check_fit(&result->tensor, &output->tensor));
     } else if (result->device == session_host(session)) {
         *output = datum_share(result);
         return NULL;

@@ -1,7 +1,5 @@
 #include "runtime/state.h"
 
-#include "runtime/execute.h"
-
 void state_create(Session *session) {
     const Graph *graph = program_graph(session->program);
     session->carried_from = ARENA_ARRAY(session->arena, int, graph->inputs.count);
@@ -49,7 +47,7 @@ Error *state_check(const Session *session, const Datum *results) {
     for (int i = 0; i < graph->inputs.count; i++) {
         int output = session->carried_from[i];
         if (output != NOT_CARRIED)
-            TRY(error_context(check_fit(&graph->inputs.items[i]->tensor, &results[output].tensor),
+            TRY(error_context(tensor_check_fit(&graph->inputs.items[i]->tensor, &results[output].tensor),
                               "carrying '%s' to '%s'", graph->outputs.items[output].name,
                               graph->inputs.items[i]->name));
     }

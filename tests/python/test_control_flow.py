@@ -224,3 +224,10 @@ def test_values_cross_control_flow_on_a_device(f):
     program = check_model(model, f.feeds, backends=[f"{TOY},cpu"])
     engines = [timing.backend for timing in program.profile(f.feeds) if timing.kernel == "engine"]
     assert engines.count("toy") >= 10
+
+
+def test_an_endless_loop_meets_the_limit(f):
+    going = f.given(True)
+    program = Program(f.model(f.loop(None, None, [f.input(3)], lambda _, state: (going, state))))
+    with pytest.raises(RabbetError, match="not ended after 8388608 trips"):
+        program.run(f.feeds)

@@ -19,7 +19,7 @@ add_custom_command(OUTPUT kernel_files.c DEPENDS embed.cmake ${kernel_files}
 
 # All that works without a GPU, which the tests link with a device of their own.
 file(GLOB planning_sources CONFIGURE_DEPENDS *.c ops/*.c)
-set(base_sources arena.c error.c file.c map.c vector.c)
+set(base_sources arena.c error.c file.c machine.c map.c vector.c)
 list(TRANSFORM base_sources PREPEND ${PROJECT_SOURCE_DIR}/src/base/)
 add_library(rabbet_cuda_planning OBJECT ${planning_sources} ${base_sources} device/compiler.c kernel_files.c)
 target_include_directories(rabbet_cuda_planning PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

@@ -1,9 +1,10 @@
-#include "base/processors.h"
+#include "base/machine.h"
 
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/common.h"
@@ -35,4 +36,18 @@ int processors_available(void) {
                                             read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", 0));
     int64_t quota = MIN(version_1, version_2);
     return (int)CLAMP(count, 1, quota);
+}
+
+size_t memory_available(void) {
+    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
+                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+    struct sysinfo machine;
+    if (sysinfo(&machine) != 0)
+        return SIZE_MAX;
+    size_t bytes = machine.totalram * machine.mem_unit;
+    for (int i = 0; i < COUNT_OF(limits); i++) {
+        size_t limit = read_number(limits[i], 0);
+        bytes = limit > 0 ? MIN(bytes, limit) : bytes;
+    }
+    return bytes + machine.totalswap * machine.mem_unit;
 }
