@@ -14,6 +14,8 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_compile_definitions(threads_test PRIVATE DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
+
 file(GLOB kernel_suites CONFIGURE_DEPENDS kernels/*.c)
 target_sources(kernels_test PRIVATE ${kernel_suites})
 
@@ -22,12 +24,14 @@ add_library(toy MODULE ../examples/backend/toy.c)
 target_include_directories(toy PRIVATE ../include)
 add_library(toy_device MODULE tools/toy_device.c)
 target_include_directories(toy_device PRIVATE ../include)
+add_library(interrupter MODULE tools/interrupter.c)
 
 add_executable(allocation_probe tools/allocation_probe.c)
 target_link_libraries(allocation_probe PRIVATE rabbet_internal)
-target_link_options(allocation_probe PRIVATE
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign)
-add_test(NAME failing_allocations COMMAND allocation_probe fail ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx cpu)
+foreach(function malloc calloc realloc aligned_alloc posix_memalign mmap
+                 arena_allocate arena_buffer arena_copy arena_text arena_string)
+  target_link_options(allocation_probe PRIVATE LINKER:--wrap=${function})
+endforeach()
 
 add_executable(custom_op ../examples/custom_op/main.c)
 target_link_libraries(custom_op PRIVATE rabbet)

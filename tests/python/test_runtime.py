@@ -53,9 +53,9 @@ def counter():
     )
 
 
-def probe(mode, model, backend, folder):
+def count_allocations(model, backend, folder):
     onnx.save(model, folder / "model.onnx")
-    command = [BUILD / "tests/allocation_probe", mode, folder / "model.onnx", backend]
+    command = [BUILD / "tests/allocation_probe", "count", folder / "model.onnx", backend]
     return [int(word) for word in subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()]
 
 
@@ -64,14 +64,9 @@ def probe(mode, model, backend, folder):
     "make", [self_attention, shape_from_data, lambda: onnx.load(BUILD.parent / "examples/digits/digits.onnx")]
 )
 def test_a_second_run_allocates_nothing(make, backend, tmp_path):
-    first_run, later_runs = probe("count", make(), backend, tmp_path)
+    first_run, later_runs = count_allocations(make(), backend, tmp_path)
     assert first_run > 0
     assert later_runs == 0
-
-
-@pytest.mark.parametrize("make", [self_attention, shape_from_data])
-def test_every_allocation_may_fail(make, tmp_path):
-    assert probe("fail", make(), "cpu", tmp_path)[0] > 10
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

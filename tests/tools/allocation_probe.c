@@ -2,17 +2,21 @@
 //
 //     allocation_probe count MODEL BACKEND    prints the allocations of the first run, and of three more
 //     allocation_probe fail MODEL BACKEND     makes each allocation fail in turn, and prints how many did
-#include <rabbet/rabbet.h>
-
+//     allocation_probe save MODEL PATH        does the same while the model is saved, rather than run
+//
+// Those that fail are the system's and the arenas' own, any of which may be the one that needs a new block.
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
+
+#include "base/arena.h"
 
 enum { MAX_INPUTS = 16, MAX_DIMS = 12, OPEN_SIZE = 3 };
 
 static long allocations;
 static long doomed = -1;
+static bool watches_arenas;
 
 static bool next_fails(void) {
     return allocations++ == doomed;
@@ -31,6 +35,24 @@ WRAP(void *, calloc, (size_t count, size_t size), (count, size), NULL)
 WRAP(void *, realloc, (void *memory, size_t size), (memory, size), NULL)
 WRAP(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), NULL)
 WRAP(int, posix_memalign, (void **memory, size_t alignment, size_t size), (memory, alignment, size), ENOMEM)
+WRAP(void *, mmap, (void *address, size_t size, int protection, int flags, int file, off_t offset),
+     (address, size, protection, flags, file, offset), (errno = ENOMEM, MAP_FAILED))
+
+// No arena can give SIZE_MAX bytes.
+void *__real_arena_buffer(Arena *arena, size_t bytes);
+#define WRAP_ARENA(Result, name, parameters, arguments) \
+    Result __real_##name parameters;                    \
+    Result __wrap_##name parameters;                    \
+    Result __wrap_##name parameters {                   \
+        if (watches_arenas && next_fails())             \
+            __real_arena_buffer(arena, SIZE_MAX);       \
+        return __real_##name arguments;                 \
+    }
+WRAP_ARENA(void *, arena_allocate, (Arena * arena, size_t count, size_t size), (arena, count, size))
+WRAP_ARENA(void *, arena_buffer, (Arena * arena, size_t bytes), (arena, bytes))
+WRAP_ARENA(void *, arena_copy, (Arena * arena, const void *data, size_t bytes), (arena, data, bytes))
+WRAP_ARENA(char *, arena_text, (Arena * arena, const void *text, size_t length), (arena, text, length))
+WRAP_ARENA(char *, arena_string, (Arena * arena, const char *string), (arena, string))
 // NOLINTEND(bugprone-reserved-identifier)
 
 typedef struct Probe {
@@ -42,13 +64,6 @@ typedef struct Probe {
     long first_run;
     long later_runs;
 } Probe;
-
-#define TRY(expression)                           \
-    do {                                          \
-        rabbet_error *tried_error = (expression); \
-        if (tried_error)                          \
-            return tried_error;                   \
-    } while (0)
 
 static rabbet_error *feed_zeros(Probe *probe) {
     const rabbet_graph *graph = rabbet_program_graph(probe->program);
@@ -64,10 +79,12 @@ static rabbet_error *feed_zeros(Probe *probe) {
     return NULL;
 }
 
-static rabbet_error *exercise(Probe *probe, const char *path, const char *backend) {
+static rabbet_error *exercise(Probe *probe, char **words) {
     TRY(rabbet_options_create(&probe->options));
-    TRY(rabbet_options_add_backend(probe->options, backend));
-    TRY(rabbet_model_open(path, probe->options, &probe->model));
+    TRY(rabbet_model_open(words[2], probe->options, &probe->model));
+    if (text_equal(words[1], "save"))
+        return rabbet_model_save(probe->model, words[3], probe->options);
+    TRY(rabbet_options_add_backend(probe->options, words[3]));
     TRY(rabbet_program_compile(probe->model, probe->options, &probe->program));
     TRY(rabbet_session_create(probe->program, &probe->session));
     TRY(feed_zeros(probe));
@@ -82,10 +99,10 @@ static rabbet_error *exercise(Probe *probe, const char *path, const char *backen
 }
 
 // Returns whether it worked, or else ran out of memory.
-static bool run_probe(Probe *probe, const char *path, const char *backend) {
+static bool run_probe(Probe *probe, char **words) {
     *probe = (Probe){0};
     allocations = 0;
-    rabbet_error *error = exercise(probe, path, backend);
+    rabbet_error *error = exercise(probe, words);
     bool is_sound = !error || (doomed >= 0 && rabbet_error_status(error) == RABBET_OUT_OF_MEMORY);
     if (!is_sound)
         fprintf(stderr, "allocation %ld: %s\n", doomed, rabbet_error_message(error));
@@ -101,15 +118,16 @@ static bool run_probe(Probe *probe, const char *path, const char *backend) {
 
 int main(int argc, char **argv) {
     Probe probe;
-    if (argc != 4 || !run_probe(&probe, argv[2], argv[3]))
+    watches_arenas = argc == 4 && !text_equal(argv[1], "count");
+    if (argc != 4 || !run_probe(&probe, argv))
         return EXIT_FAILURE;
-    if (strcmp(argv[1], "count") == 0) {
+    if (!watches_arenas) {
         printf("%ld %ld\n", probe.first_run, probe.later_runs);
         return EXIT_SUCCESS;
     }
     long total = allocations;
     for (doomed = 0; doomed < total; doomed++) {
-        if (!run_probe(&probe, argv[2], argv[3]))
+        if (!run_probe(&probe, argv))
             return EXIT_FAILURE;
     }
     printf("%ld\n", total);
