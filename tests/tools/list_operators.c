@@ -104,7 +104,7 @@ int main(void) {
            "The ops that Rabbet runs: those of ONNX at every opset up to %d unless a range is given.\n"
            "`rabbet inspect MODEL` names those that a model has and Rabbet lacks, and\n"
            "[ONNX models](onnx.md), [TFLite models](tflite.md) and [TensorFlow models](tensorflow.md) "
-           "have the limits.\n"
+           "say what is lacking.\n"
            "`make docs` writes this page from the lowering tables.\n",
            NEWEST);
     print_domains(rows, merge_forms(rows, gather_rows(rows)));
