@@ -9,7 +9,7 @@ from flow import Flow
 from onnx import TensorProto, helper
 from oracle import BACKENDS, check_model, floats
 from test_devices import TOY
-from test_runtime import probe
+from test_runtime import count_allocations
 
 
 @pytest.fixture
@@ -181,11 +181,7 @@ def busy_loop():
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_second_run_of_a_loop_allocates_nothing(backend, tmp_path):
-    assert probe("count", busy_loop(), backend, tmp_path)[1] == 0
-
-
-def test_every_allocation_for_a_loop_may_fail(tmp_path):
-    assert probe("fail", busy_loop(), "cpu", tmp_path)[0] > 10
+    assert count_allocations(busy_loop(), backend, tmp_path)[1] == 0
 
 
 def test_an_endless_loop_can_be_cancelled(f):

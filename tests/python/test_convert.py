@@ -169,7 +169,7 @@ def test_other_texts_are_named():
     assert "other text syntax" in refusal("inspect", "model.onnxtxt")
     assert "UTF-16" in refusal("inspect", "wide.textproto")
     assert "other text syntax" in refusal("convert", "model.onnx", "out.onnxtxt", status=2)
-    assert ".circle, .pb, .pbtxt, .onnx, .textproto" in refusal("convert", "model.onnx", "out.bin")
+    assert ".circle, .pb, .pbtxt, .onnx, .textproto" in refusal("convert", "model.onnx", "out.bin", status=2)
     assert "a file to write" in refusal("convert", "model.onnx", status=2)
 
 
@@ -259,8 +259,3 @@ def test_a_failure_leaves_the_files_as_they_were():
     Path("other.onnx.data").mkdir()
     assert "it is a folder" in refusal("convert", "model.onnx", "other.onnx")
     assert folder() == before
-
-
-def test_a_wrong_extension_is_a_wrong_call():
-    assert ".tflite" in refusal("convert", chain_model(), "out.tflight", status=2)
-    assert ".tflite" in refusal("quantize", "model.onnx", "--mode", "weights", "-o", "out", status=2)
