@@ -15,6 +15,8 @@ from flow import Flow
 from onnx.helper import make_node
 from oracle import floats
 from tensorflow_oracle import tf
+from test_control_flow import busy_loop
+from test_runtime import self_attention
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
@@ -69,6 +71,12 @@ FILES = [
 @pytest.mark.parametrize("make", [looping_model, saved_model])
 def test_each_allocation_may_fail(make):
     fail_each_allocation("fail", make(), "cpu")
+
+
+@pytest.mark.parametrize("make", [busy_loop, self_attention])
+def test_each_allocation_may_fail_with_lists_and_open_shapes(make):
+    onnx.save(make(), "model.onnx")
+    fail_each_allocation("fail", "model.onnx", "cpu")
 
 
 @pytest.mark.parametrize(("make", "path"), FILES)
