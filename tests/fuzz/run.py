@@ -18,7 +18,8 @@ CORPORA = FOLDER / "corpora"
 TARGETS = ["onnx", "graphdef", "text", "flatbuffers", "checkpoint", "engine", "npy", "partition"]
 # The command frees nothing when it fails, so these targets start again every so many runs.
 OF_THE_COMMAND = dict.fromkeys(["npy", "partition"], ["-detect_leaks=0", "-runs=20000"])
-LIMITS = ["-max_len=32768", "-timeout=20", "-rss_limit_mb=4096"]
+# With so many edges, the entropic schedule would take three quarters of the time.
+OPTIONS = ["-entropic=0", "-max_len=32768", "-timeout=20", "-rss_limit_mb=4096"]
 # The tests make few of these files, so more are converted from the seeds of another target.
 CONVERSIONS = [
     ("onnx", "text", ".textproto"),
@@ -42,7 +43,7 @@ def start_fuzzer(target, *words):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         prepare(folder)
         done = subprocess.run(
-            [FOLDER / "tests/fuzz/fuzzer", f"--target={target}", *LIMITS, *words]
+            [FOLDER / "tests/fuzz/fuzzer", f"--target={target}", *OPTIONS, *words]
             + [
                 f"-artifact_prefix={FOLDER}/findings/{target}-",
                 f"-close_fd_mask={3 if is_of_command else 0}",
@@ -78,6 +79,7 @@ def gather_seeds(workers):
     subprocess.run([*tests, "-k", "not cuda"], cwd=ROOT, env=environment, check=True)
     list(workers.map(thin_out, {source for source, _, _ in CONVERSIONS}))
     list(workers.map(convert, *zip(*CONVERSIONS, strict=True)))
+    list(workers.map(thin_out, {target for _, target, _ in CONVERSIONS}))
     (CORPORA / "gathered").touch()
 
 

@@ -176,6 +176,14 @@ def test_the_formats_own_runtimes_agree(path, make, x, words, bound):
         assert distance(theirs, ours) < 0.02
 
 
+@pytest.mark.parametrize("mode", ["static", "dynamic", "weights"])
+@pytest.mark.parametrize(("make", "x"), [(vision_model, IMAGES), (transformer_model, TOKENS)])
+def test_an_empty_batch_gives_an_empty_result(make, x, mode):
+    make()
+    quantize("q.onnx", "--mode", mode)
+    assert run("q.onnx", x[:0]).shape == (0, *run("model.onnx", x[:1]).shape[1:])
+
+
 def test_values_stay_integer_between_layers():
     vision_model()
     quantize("q.tflite")

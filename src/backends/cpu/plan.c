@@ -233,11 +233,24 @@ static void answer_request(Plan *plan, const Request *request) {
 
 // ---- The whole plan ----
 
+static bool leaves_step(const Step *step, const Value *value) {
+    for (const Use *use = value->uses; use; use = use->next) {
+        int i = 0;
+        while (i < step->nodes.count && step->nodes.items[i] != use->node)
+            i++;
+        if (i == step->nodes.count)
+            return true;
+    }
+    return false;
+}
+
+// What a step only makes on the way, such as dequantized weights, is no reason to run it.
 static bool has_work(const Step *step, const Tensor *tensors) {
     for (int i = 0; i < step->nodes.count; i++) {
         const Node *node = step->nodes.items[i];
         for (int port = 0; port < node->output_count; port++) {
-            if (tensor_count(&tensors[node->outputs[port]->index]) != 0)
+            const Value *value = node->outputs[port];
+            if (tensor_count(&tensors[value->index]) != 0 && leaves_step(step, value))
                 return true;
         }
     }
