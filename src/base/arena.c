@@ -15,7 +15,7 @@ enum {
     SHARED_BLOCK_BYTES = 32 << 10,
     LARGEST_SHARED_BYTES = 8 << 10, // anything larger has a block to itself
     LEAST_MAPPED_BYTES = 128 << 10,
-    LEAST_WEIGHED_BYTES = 16 << 20, // against the machine's memory, which takes a moment to find
+    WEIGHING_STEP_BYTES = 16 << 20, // the machine's memory takes a moment to find
     OBJECT_ALIGNMENT = 16,
     HUGE_PAGE_BYTES = 2 << 20,
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
@@ -82,8 +82,10 @@ static bool may_take(Arena *arena, size_t bytes) {
     Arena *root = arena->root;
     root->wanted_bytes = bytes;
     root->has_met_limit = bytes > arena_room(arena);
-    return !root->has_met_limit && bytes <= LARGEST_ALLOCATION &&
-           (bytes < LEAST_WEIGHED_BYTES || root->held_bytes + bytes <= memory_available());
+    if (root->has_met_limit || bytes > LARGEST_ALLOCATION)
+        return false;
+    bool is_new_step = root->held_bytes % WEIGHING_STEP_BYTES + bytes >= WEIGHING_STEP_BYTES;
+    return !is_new_step || root->held_bytes + bytes <= memory_available();
 }
 
 static void note_taken(Arena *arena, size_t bytes) {

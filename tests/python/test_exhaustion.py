@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from binding import BUILD
-from command_line import chain_model, declare, rabbet, refusal, save_model
+from command_line import chain_model, declare, rabbet, save_model
 from flow import Flow
 from onnx.helper import make_node
 from oracle import floats
@@ -91,21 +91,6 @@ def test_each_allocation_may_fail_while_saving(make, path):
     before = folder()
     fail_each_allocation("save", source, path)
     assert folder() == before
-
-
-def test_more_than_the_machine_has_is_refused_before_it_is_touched():
-    """The kernel would grant either of the two outputs."""
-    machine = sum(
-        int(line.split()[1]) << 10
-        for line in Path("/proc/meminfo").read_text().splitlines()
-        if line.startswith(("MemTotal", "SwapTotal"))
-    )
-    nodes = [make_node("Expand", [name, "shape"], [name * 2]) for name in "ab"]
-    shape = {"shape": np.array([machine // 6])}
-    model = save_model(
-        nodes, [declare(name, shape=[1]) for name in "ab"], [declare("aa"), declare("bb")], shape
-    )
-    assert "out of memory: " in refusal("run", model)
 
 
 # ---- Files ----

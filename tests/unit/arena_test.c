@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include "base/layout.h"
+#include "base/machine.h"
 #include "base/map.h"
 #include "base/vector.h"
 #include "support/testing.h"
@@ -143,12 +144,31 @@ ARENA_TEST(an_impossible_layout_does_not_wrap_to_a_small_one) {
     assert_true(layout_place(arena, buffers, COUNT_OF(buffers)) >= (size_t)1 << 59);
 }
 
+static Error *take_twice_the_machine(void *arena) {
+    enum { PARTS = 4 };
+    for (int i = 0; i < 2 * PARTS; i++)
+        arena_allocate(arena, memory_available() / PARTS, 1);
+    return NULL;
+}
+
+// The kernel would grant each part, since none is touched.
+static void more_than_the_machine_has_is_refused(void **state) {
+    (void)state;
+#ifdef __SANITIZE_ADDRESS__
+    skip(); // it would touch the shadow of it all
+#endif
+    Arena *arena = arena_create();
+    assert_fails(arena_initialize(arena, take_twice_the_machine, arena), RABBET_OUT_OF_MEMORY,
+                 "more are needed");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(allocations_are_zeroed_aligned_and_apart),
         cmocka_unit_test(a_reset_arena_reuses_its_memory),
         cmocka_unit_test(cleanups_run_children_first_and_latest_first),
         cmocka_unit_test(exhaustion_is_an_error_and_the_arena_lives_on),
+        cmocka_unit_test(more_than_the_machine_has_is_refused),
         cmocka_unit_test(a_map_and_a_vector_keep_everything_as_they_grow),
         cmocka_unit_test(buffers_that_live_together_never_overlap),
         cmocka_unit_test(a_chain_needs_two_buffers),
