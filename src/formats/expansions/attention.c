@@ -28,7 +28,7 @@ static Value *build_shared(Builder *builder, Value *x, Value *query) {
     Value *count = build_dim(builder, query, HEAD);
     Value *group_size = build(builder, "Div", count, build_dim(builder, x, HEAD));
     Value *indices = build(builder, "Div", build_counting(builder, count), group_size);
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", HEAD)), x, indices);
+    return build_taken(builder, x, HEAD, indices);
 }
 
 static Value *build_scores(Builder *builder, const Node *node, Value *query, Value *key) {

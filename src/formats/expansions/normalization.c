@@ -1,19 +1,11 @@
 // Layer, RMS and group normalization, spelled out.
 #include "formats/expansions/expansions.h"
 
-static bool is_all(const Value *value, double number) {
-    for (int64_t i = 0; value_is_constant(value) && i < tensor_count(&value->tensor); i++) {
-        if (tensor_float(&value->tensor, i) != number)
-            return false;
-    }
-    return value_is_constant(value);
-}
-
 // Recognizing a normalization may have given it a scale or a bias that does nothing.
 Value *build_affine(Builder *builder, Value *x, Value *scale, Value *bias) {
-    if (!is_all(scale, 1))
+    if (!value_is_all(scale, 1))
         x = build(builder, "Mul", x, scale);
-    return bias && !is_all(bias, 0) ? build(builder, "Add", x, bias) : x;
+    return bias && !value_is_all(bias, 0) ? build(builder, "Add", x, bias) : x;
 }
 
 // The input in the type of the statistics, and the axes over which they are taken.
@@ -32,7 +24,7 @@ static bool begin_layer_norm(Builder *builder, const Node *node, Value **out_x, 
 }
 
 static Value *build_deviation(Builder *builder, const Node *node, Value *x, Value *axes) {
-    Value *squares = build(builder, "Pow", x, build_scalar(builder, x->tensor.dtype, 2));
+    Value *squares = build_with_number(builder, "Pow", x, 2);
     Value *epsilon = build_scalar(builder, x->tensor.dtype, node_float(node, "epsilon"));
     return build(builder, "Sqrt",
                  build(builder, "Add", build(builder, "ReduceMean", squares, axes), epsilon));
@@ -75,8 +67,7 @@ bool expand_group_norm(Builder *builder, const Node *node, Value **out_results) 
         return false;
     int64_t count = node_int(node, "num_groups");
     Value *groups = build(builder, "Reshape", x, build_ints(builder, INTS(0, count, -1)));
-    Value *ones =
-        build(builder, "Expand", build_scalar(builder, x->tensor.dtype, 1), build_size(builder, count));
+    Value *ones = build_filled(builder, x->tensor.dtype, 1, build_size(builder, count));
     Value *zeros = build(builder, "Sub", ones, ones);
     Attribute epsilon = float_attribute("epsilon", node_float(node, "epsilon"));
     Value *normal = build_with(builder, "InstanceNormalization", ATTRIBUTES(epsilon), groups, ones, zeros);

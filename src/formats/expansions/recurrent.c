@@ -85,16 +85,12 @@ static Value *open_lstm_gate(const Pass *pass, int gate, Value *const *sums) {
     return open_gate(pass, OF_GATES, sum);
 }
 
-static Value *build_complement(Builder *builder, Value *gate) {
-    return build(builder, "Sub", build_scalar(builder, gate->tensor.dtype, 1), gate);
-}
-
 static void advance_lstm(Pass *pass, Value *from_input, Value *from_state) {
     Builder *builder = pass->builder;
     Value *sums[LSTM_GATES];
     build_gate_parts(builder, build(builder, "Add", from_state, from_input), LSTM_GATES, sums);
     Value *input = open_lstm_gate(pass, LSTM_INPUT, sums);
-    Value *forget = pass->recurrence->couples_gates ? build_complement(builder, input)
+    Value *forget = pass->recurrence->couples_gates ? build_from_number(builder, "Sub", 1, input)
                                                     : open_lstm_gate(pass, LSTM_FORGET, sums);
     Value *kept = build(builder, "Mul", forget, pass->states[CELL]);
     Value *taken = build(builder, "Mul", input, open_gate(pass, OF_CANDIDATE, sums[LSTM_CANDIDATE]));
@@ -122,7 +118,7 @@ static void advance_gru(Pass *pass, Value *from_input, Value *from_state) {
         remembered = build(builder, "MatMul", remembered, pass->operands[PASS_CANDIDATE_WEIGHTS]);
     Value *candidate =
         open_gate(pass, OF_CANDIDATE, build(builder, "Add", remembered, inputs[GRU_CANDIDATE]));
-    Value *taken = build(builder, "Mul", build_complement(builder, update), candidate);
+    Value *taken = build(builder, "Mul", build_from_number(builder, "Sub", 1, update), candidate);
     pass->states[HIDDEN] = build(builder, "Add", taken, build(builder, "Mul", update, hidden));
 }
 
@@ -130,7 +126,7 @@ static void advance_gru(Pass *pass, Value *from_input, Value *from_state) {
 static Value *build_row(Builder *builder, Value *value, Value *index) {
     if (!value)
         return NULL;
-    return shape_dim(value_shape(value), 0) == 1 ? build(builder, "Squeeze", value, build_size(builder, 0))
+    return shape_dim(value_shape(value), 0) == 1 ? build_without_axis(builder, value, 0)
                                                  : build(builder, "Gather", value, index);
 }
 
@@ -195,8 +191,7 @@ static Value *in_walking_order(const Pass *pass, Value *value) {
     if (!value || !recurrence_is_reversed(pass->recurrence, pass->direction) ||
         shape_dim(value_shape(value), 0) == 1)
         return value;
-    return build(builder, "Slice", value, build_size(builder, -1), build_size(builder, INT64_MIN),
-                 build_size(builder, 0), build_size(builder, -1));
+    return build_backwards(builder, value, 0);
 }
 
 // The node's inputs with the steps or the directions first, and what the directions share.

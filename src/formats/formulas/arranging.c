@@ -19,7 +19,7 @@ Value *build_squeezed(Builder *builder, Value *x, Ints axes, int inner_rank) {
 // For a computed axis the parts become matrices, whose rows begin at that axis.
 Value *build_joined_along(Builder *builder, ValueList parts, Value *axis) {
     if (dim_is_known(first_element(axis)) || parts.count == 0)
-        return build_value(builder, "Concat", ATTRIBUTES(int_attribute("axis", first_element(axis))), parts);
+        return build_joined(builder, first_element(axis), parts);
     Value *first_shape = build(builder, "Shape", parts.items[0]);
     Value *height = build(builder, "ReduceProd", build_stretch(builder, first_shape, 0, NULL, axis));
     Value *total = build_size(builder, 0);
@@ -39,8 +39,7 @@ Value *build_pack(Builder *builder, ValueList parts, int64_t axis) {
     Value **slabs = ARENA_ARRAY(builder->graph->arena, Value *, parts.count);
     for (int i = 0; i < parts.count; i++)
         slabs[i] = build_unsqueezed(builder, parts.items[i], axis);
-    return build_value(builder, "Concat", ATTRIBUTES(int_attribute("axis", axis)),
-                       (ValueList){slabs, parts.count});
+    return build_joined(builder, axis, (ValueList){slabs, parts.count});
 }
 
 // ---- Orders ----
@@ -60,7 +59,7 @@ static Value *transpose_by_lookup(Builder *builder, Value *x, Value *order, int 
                              build(builder, "Gather", strides, source));
         places = build(builder, "Add", build_unsqueezed(builder, places, -1), steps);
     }
-    return build(builder, "Gather", build(builder, "Reshape", x, build_size(builder, -1)), places);
+    return build(builder, "Gather", build_flat(builder, x), places);
 }
 
 Value *build_reordered(Builder *builder, Value *x, Value *order) {
@@ -143,7 +142,7 @@ Value *build_rolled(Builder *builder, Value *x, Value *shifts, Value *axes) {
 
 static Value *build_lengthened(Builder *builder, Value *shape, Value *length) {
     Value *missing = build(builder, "Sub", length, build(builder, "Shape", shape));
-    Value *ones = build(builder, "Expand", build_scalar(builder, shape->tensor.dtype, 1), missing);
+    Value *ones = build_filled(builder, shape->tensor.dtype, 1, missing);
     return build_joined(builder, 0, VALUES(ones, shape));
 }
 

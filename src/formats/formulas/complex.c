@@ -9,8 +9,7 @@ Value *build_complex(Builder *builder, Value *real, Value *imaginary) {
 }
 
 static Value *build_part(Builder *builder, Value *numbers, int index) {
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", -1)), numbers,
-                      build_int(builder, index));
+    return build_taken(builder, numbers, -1, build_int(builder, index));
 }
 
 Value *build_real_part(Builder *builder, Value *numbers) {
@@ -22,8 +21,7 @@ Value *build_imaginary_part(Builder *builder, Value *numbers) {
 }
 
 Value *build_complex_magnitude(Builder *builder, Value *numbers) {
-    return build_with(builder, "ReduceL2", ATTRIBUTES(int_attribute("keepdims", 0)), numbers,
-                      build_size(builder, -1));
+    return build_reduced_along(builder, "ReduceL2", numbers, -1);
 }
 
 Value *build_complex_product(Builder *builder, Value *a, Value *b) {

@@ -81,8 +81,7 @@ Value *build_select(Builder *builder, Value *condition, Value *if_true, Value *i
 }
 
 Value *build_filled_like(Builder *builder, Value *like, double number) {
-    return build(builder, "Expand", build_scalar(builder, like->tensor.dtype, number),
-                 build(builder, "Shape", like));
+    return build_filled(builder, like->tensor.dtype, number, build(builder, "Shape", like));
 }
 
 // ---- Limits ----
@@ -154,8 +153,7 @@ Value *build_bit_cast(Builder *builder, Value *value, DType dtype) {
         build_cast(builder, build_reinterpreted(builder, value, unsigned_like(from)), RABBET_UINT64);
     if (parts > 1) {
         Value *placed = build_shift(builder, "LEFT", words, build_part_offsets(builder, dtype, from));
-        words = build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)), placed,
-                           build_size(builder, -1));
+        words = build_reduced_along(builder, "ReduceSum", placed, -1);
     } else {
         words = build_shift(builder, "RIGHT", build_unsqueezed(builder, words, -1),
                             build_part_offsets(builder, from, dtype));
@@ -177,8 +175,7 @@ Value *build_buckets(Builder *builder, Value *value, Floats boundaries) {
     Value *is_below =
         build(builder, "Less", column, build_cast(builder, build_floats(builder, boundaries), dtype));
     Value *passed = build_cast(builder, build(builder, "Not", is_below), RABBET_INT32);
-    return build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)), passed,
-                      build_size(builder, -1));
+    return build_reduced_along(builder, "ReduceSum", passed, -1);
 }
 
 static Value *build_rounded_half_up(Builder *builder, Value *value) {

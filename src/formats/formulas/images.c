@@ -77,8 +77,8 @@ Value *build_nearest_resize(Builder *builder, Value *x, Value *sizes, PixelGrid 
     Value *columns = build_nearest_sources(builder, x, sizes, grid, WIDTH);
     if (resize_picks(builder, resized, HEIGHT, rows) && resize_picks(builder, resized, WIDTH, columns))
         return resized;
-    Value *widened = build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", WIDTH)), x, columns);
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", HEIGHT)), widened, rows);
+    Value *widened = build_taken(builder, x, WIDTH, columns);
+    return build_taken(builder, widened, HEIGHT, rows);
 }
 
 Value *build_local_response(Builder *builder, Value *x, int64_t radius, float bias, float alpha, float beta) {

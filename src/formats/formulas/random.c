@@ -8,7 +8,7 @@
 enum { BLOCK_WORDS = 4, PHILOX_ROUNDS = 10 };
 
 static Value *build_unseeded(Builder *builder, const char *op_name, DType dtype, Value *shape) {
-    return build(builder, op_name, build(builder, "Expand", build_scalar(builder, dtype, 0), shape));
+    return build(builder, op_name, build_zeros(builder, dtype, shape));
 }
 
 // ---- Philox. Words are held as uint64, so that a product keeps its high half. ----
@@ -59,13 +59,12 @@ static void advance(Builder *builder, RandomStream *stream, Value *block_count) 
 
 // The words at even or at odd places in each block.
 static Value *build_alternate(Builder *builder, Value *blocks, int first) {
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", 1)), blocks,
-                      build_ints(builder, INTS(first, first + 2)));
+    return build_taken(builder, blocks, 1, build_ints(builder, INTS(first, first + 2)));
 }
 
 // The last block may hold more numbers than the shape does.
 static Value *build_trimmed(Builder *builder, Value *numbers, Value *shape) {
-    Value *list = build(builder, "Reshape", numbers, build_size(builder, -1));
+    Value *list = build_flat(builder, numbers);
     Value *needed = build_stretch(builder, list, 0, NULL, build(builder, "ReduceProd", shape));
     return build_reshaped(builder, needed, VALUES(shape));
 }
@@ -116,8 +115,7 @@ Value *build_random_truncated_normal(Builder *builder, RandomStream *stream, Val
                                        build_joined(builder, 0, VALUES(build_size(builder, TRIES), shape)));
     Value *is_far = build_with_number(builder, "GreaterOrEqual", build(builder, "Abs", tries), 2);
     Value *first = build(builder, "ArgMin", build_cast(builder, is_far, RABBET_INT32));
-    Value *numbers =
-        build(builder, "Squeeze", build(builder, "GatherElements", tries, first), build_size(builder, 0));
+    Value *numbers = build_without_axis(builder, build(builder, "GatherElements", tries, first), 0);
     return build_with_number(builder, "Min", build_with_number(builder, "Max", numbers, -2), 2);
 }
 

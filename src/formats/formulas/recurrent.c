@@ -8,18 +8,12 @@
 // ---- Pieces ----
 
 Value *build_weighted(Builder *builder, Value *rows, Value *weights, Value *bias) {
-    Value *product = build(builder, "MatMul", rows, build_permuted(builder, weights, INTS(1, 0)));
-    return bias ? build(builder, "Add", product, bias) : product;
-}
-
-static Value *build_between(Builder *builder, Value *value, float lowest, float highest) {
-    DType dtype = value->tensor.dtype;
-    return build(builder, "Clip", value, build_scalar(builder, dtype, lowest),
-                 build_scalar(builder, dtype, highest));
+    return build_biased(builder, build(builder, "MatMul", rows, build_permuted(builder, weights, INTS(1, 0))),
+                        bias);
 }
 
 Value *build_limited(Builder *builder, Value *value, float limit) {
-    return limit > 0 ? build_between(builder, value, -limit, limit) : value;
+    return limit > 0 ? build_clamped(builder, value, -limit, limit) : value;
 }
 
 void build_gate_parts(Builder *builder, Value *stacked, int count, Value **out_parts) {
@@ -31,7 +25,7 @@ static Value *build_on_grid(Builder *builder, Value *value, Grid grid) {
     if (grid.step == 0)
         return value;
     Value *steps = build(builder, "Round", build_with_number(builder, "Div", value, grid.step));
-    return build_with_number(builder, "Mul", build_between(builder, steps, grid.lowest, grid.highest),
+    return build_with_number(builder, "Mul", build_clamped(builder, steps, grid.lowest, grid.highest),
                              grid.step);
 }
 
@@ -135,9 +129,7 @@ static void advance_lstm(CellStep *step, Value *stacked_sums) {
 static void advance(CellStep *step, Value *time) {
     Builder *builder = step->builder;
     Value *rows = build_rounded_rows(builder, step->hidden, step->layer->state_rounding);
-    Value *from_input =
-        build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", step->layer->is_batch_first)),
-                   step->operands[STEP_SUMS], time);
+    Value *from_input = build_taken(builder, step->operands[STEP_SUMS], step->layer->is_batch_first, time);
     Value *from_state = build(builder, "MatMul", rows, step->operands[STEP_STATE_WEIGHTS]);
     Value *sums = build(builder, "Add", from_state, from_input);
     if (step->cell)
@@ -208,8 +200,7 @@ static RecurrentResults build_stepping_loop(Builder *builder, const RecurrentLay
     }
     Value *sequence = results.items[results.count - 1];
     if (layer->is_reversed) {
-        sequence = build(builder, "Slice", sequence, build_size(builder, -1), build_size(builder, INT64_MIN),
-                         build_size(builder, 0), build_size(builder, -1));
+        sequence = build_backwards(builder, sequence, 0);
     }
     if (layer->is_batch_first)
         sequence = build_permuted(builder, sequence, INTS(1, 0, 2));
@@ -239,7 +230,7 @@ static Value *with_direction(Builder *builder, Value *value, int axis) {
 }
 
 static Value *without_direction(Builder *builder, Value *value, int axis) {
-    return value ? build(builder, "Squeeze", value, build_size(builder, axis)) : NULL;
+    return value ? build_without_axis(builder, value, axis) : NULL;
 }
 
 RecurrentResults build_recurrent_layer(Builder *builder, const RecurrentLayer *layer) {
@@ -254,8 +245,7 @@ RecurrentResults build_recurrent_layer(Builder *builder, const RecurrentLayer *l
         int_attribute("layout", layer->is_batch_first),
         float_attribute("cell_clip", layer->cell_clip),
     };
-    Value *zeros = build(builder, "Expand", build_scalar(builder, layer->bias->tensor.dtype, 0),
-                         build(builder, "Shape", layer->bias));
+    Value *zeros = build_zeros(builder, layer->bias->tensor.dtype, build(builder, "Shape", layer->bias));
     Value *inputs[] = {
         [RECURRENT_INPUT] = layer->input,
         [RECURRENT_INPUT_WEIGHTS] = with_direction(builder, layer->input_weights, 0),

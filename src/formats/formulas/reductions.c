@@ -3,10 +3,6 @@
 #include "formats/formulas/elementwise.h"
 #include "formats/lowering/shaping.h"
 
-static Value *build_int_list(Builder *builder, Value *integers) {
-    return build(builder, "Reshape", build_cast(builder, integers, RABBET_INT64), build_size(builder, -1));
-}
-
 static Value *build_rank_as_size(Builder *builder, Value *value) {
     if (value_rank(value) != RANK_UNKNOWN)
         return build_size(builder, value_rank(value));
@@ -38,18 +34,13 @@ Value *build_reduction(Builder *builder, const char *op_name, Value *value, Valu
     Dim count = tensor_count(&axes->tensor);
     if (count == 0 || value_rank(value) == 0)
         return build(builder, "Identity", value);
-    axes = build_int_list(builder, axes);
+    axes = build_index_list(builder, axes);
     if (count != 1)
         axes = build_distinct_axes(builder, value, axes);
     return build_with(builder, op_name,
                       ATTRIBUTES(int_attribute("keepdims", keeps_dims),
                                  int_attribute("noop_with_empty_axes", !dim_is_known(count))),
                       value, axes);
-}
-
-static Value *build_extreme_along(Builder *builder, const char *op_name, Value *value, int64_t axis) {
-    return build_with(builder, op_name, ATTRIBUTES(int_attribute("axis", axis), int_attribute("keepdims", 0)),
-                      value);
 }
 
 // A computed axis becomes the middle one of three.
@@ -132,7 +123,8 @@ Value *build_segment_reduction(Builder *builder, const char *reduction, Value *d
     if (count) {
         count = build_size_from(builder, count);
     } else {
-        Value *all = build_joined(builder, 0, VALUES(build_int_list(builder, rows), build_size(builder, 0)));
+        Value *all =
+            build_joined(builder, 0, VALUES(build_index_list(builder, rows), build_size(builder, 0)));
         count = build(builder, "ReduceMax", all);
     }
     Value *slice_shape =

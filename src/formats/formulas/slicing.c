@@ -206,5 +206,5 @@ void build_unpack(Builder *builder, Value *x, int64_t axis, int count, Value **o
     Value *ones = build(builder, "Expand", build_int(builder, 1), build_size(builder, count));
     build_node(builder, "Split", ATTRIBUTES(int_attribute("axis", axis)), VALUES(x, ones), count, out_parts);
     for (int i = 0; i < count; i++)
-        out_parts[i] = build(builder, "Squeeze", out_parts[i], build_size(builder, axis));
+        out_parts[i] = build_without_axis(builder, out_parts[i], axis);
 }

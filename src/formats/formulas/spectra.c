@@ -22,7 +22,7 @@ Value *build_inverse_real_fft(Builder *builder, Value *spectrum, Value *lengths,
         spectrum = build_with(builder, "DFT", attributes, spectrum, build_cast(builder, length, RABBET_INT64),
                               build_int(builder, axis - 1));
     }
-    return build(builder, "Squeeze", spectrum, build_size(builder, -1));
+    return build_without_axis(builder, spectrum, -1);
 }
 
 Value *build_complex_fft(Builder *builder, Value *x, int axis_count, bool is_inverse) {

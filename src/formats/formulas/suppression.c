@@ -2,21 +2,14 @@
 
 #include "formats/lowering/shaping.h"
 
-static bool may_be_soft(const Value *sigma) {
-    return sigma && !(value_is_constant(sigma) && tensor_count(&sigma->tensor) == 1 &&
-                      tensor_float(&sigma->tensor, 0) == 0);
-}
-
 // The Reshape tells the length, where that is a constant.
 static Value *build_padded_list(Builder *builder, Value *list, Value *length) {
     length = build_size_from(builder, length);
-    Value *missing = build(builder, "Sub", length, build(builder, "Shape", list));
-    Value *pads = build_joined(builder, 0, VALUES(build_size(builder, 0), missing));
-    return build_reshaped(builder, build(builder, "Pad", list, pads), VALUES(length));
+    return build_reshaped(builder, build_padded_to(builder, list, length), VALUES(length));
 }
 
 ChosenBoxes build_suppression(Builder *builder, const SuppressionRecipe *recipe) {
-    bool is_soft = may_be_soft(recipe->sigma);
+    bool is_soft = recipe->sigma && !value_is_all(recipe->sigma, 0);
     Value *most = build_size_from(builder, recipe->most);
     Value *boxes = build_unsqueezed(builder, recipe->boxes, 0);
     Value *scores = build(builder, "Unsqueeze", recipe->scores, build_ints(builder, INTS(0, 1)));
@@ -25,8 +18,7 @@ ChosenBoxes build_suppression(Builder *builder, const SuppressionRecipe *recipe)
                VALUES(boxes, scores, most, recipe->overlap_threshold, recipe->score_threshold,
                       is_soft ? recipe->sigma : NULL),
                is_soft ? 2 : 1, found);
-    Value *indices =
-        build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", 1)), found[0], build_int(builder, 2));
+    Value *indices = build_taken(builder, found[0], 1, build_int(builder, 2));
     ChosenBoxes chosen;
     chosen.indices = build_cast(builder, indices, RABBET_INT32);
     chosen.scores = is_soft ? found[1] : build(builder, "Gather", recipe->scores, indices);

@@ -127,7 +127,7 @@ static Error *find_crop(Builder *builder, const Sliding *sliding, int i, const V
             " and the padding %" PRId64,
             kernel, stride, sliding->dilations[i], sliding->pads[i]);
     int64_t span = (kernel - 1) * sliding->dilations[i] + 1;
-    Value *size = build(builder, "Gather", sizes, build_size(builder, i));
+    Value *size = build_member(builder, sizes, i);
     Value *start = sliding->is_same ? build_same_padding(builder, size, span, stride)
                                     : build_size(builder, sliding->pads[i]);
     *out_crop =

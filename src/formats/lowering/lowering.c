@@ -1,9 +1,5 @@
 #include "formats/lowering/lowering.h"
 
-#include <inttypes.h>
-
-#include "graph/constant.h"
-
 static AttributeList attributes_of(const Lowering *lowering) {
     return (AttributeList){lowering->attributes.items, lowering->attributes.count};
 }
@@ -124,38 +120,4 @@ void lowering_move_float_to_input(Lowering *lowering, const char *name, int slot
     DType dtype = lowering_input(lowering, 0)->tensor.dtype;
     if (number)
         lowering_set_input(lowering, slot, build_scalar(lowering->builder, dtype, number->real));
-}
-
-Value *build_view(Builder *builder, const Value *constant) {
-    return constant_view(builder->graph, constant, *value_shape(constant));
-}
-
-Value *build_floats(Builder *builder, Floats floats) {
-    Value *constant = constant_create(builder->graph, RABBET_FLOAT32, SHAPE(floats.count));
-    if (floats.count > 0)
-        memcpy(constant->tensor.data, floats.items, tensor_bytes(&constant->tensor));
-    return constant;
-}
-
-Value *build_dim(Builder *builder, Value *value, int axis) {
-    return build(builder, "Gather", build(builder, "Shape", value), build_ints(builder, INTS(axis)));
-}
-
-Value *build_aligned(Builder *builder, Value *value, const Value *target, int64_t axis) {
-    int rank = value_rank(value);
-    int target_rank = value_rank(target);
-    if (rank == RANK_UNKNOWN || target_rank == RANK_UNKNOWN)
-        return builder_fail(builder, error_unsupported("broadcasting from an axis needs known ranks"));
-    if (tensor_count(&value->tensor) == 1)
-        return value;
-    int64_t first = axis < 0 ? axis + target_rank : axis;
-    if (first < 0 || first > target_rank - rank)
-        return builder_fail(builder, error_invalid("%s cannot be broadcast to %s from axis %" PRId64,
-                                                   shape_text(value_shape(value)).text,
-                                                   shape_text(value_shape(target)).text, axis));
-    int64_t added[MAX_RANK];
-    int count = target_rank - rank - (int)first;
-    for (int i = 0; i < count; i++)
-        added[i] = rank + i;
-    return count > 0 ? build(builder, "Unsqueeze", value, build_ints(builder, (Ints){added, count})) : value;
 }

@@ -106,16 +106,3 @@ const char *lowering_take_string(Lowering *lowering, const char *name, const cha
 // An absent attribute changes nothing.
 void lowering_move_to_input(Lowering *lowering, const char *name, int slot);
 void lowering_move_float_to_input(Lowering *lowering, const char *name, int slot);
-
-// ---- Formulas ----
-
-// The value of a constant of the model's, in the builder's graph.
-Value *build_view(Builder *builder, const Value *constant);
-// A float32 list.
-Value *build_floats(Builder *builder, Floats floats);
-// The size of one axis, as an int64 list of one.
-Value *build_dim(Builder *builder, Value *value, int axis);
-// Gives the value trailing axes of size 1, so that it broadcasts against `target` from `axis` on.
-Value *build_aligned(Builder *builder, Value *value, const Value *target, int64_t axis);
-// Softmax or its like, over all the axes from `axis` on as if they were one.
-Value *build_over_trailing_axes(Builder *builder, const char *op_name, Value *x, int64_t axis);

@@ -1,4 +1,5 @@
 // Walks a model's graphs, and hands each node that is needed to its dialect.
+#include "formats/lowering/shaping.h"
 #include "formats/lowering/variables.h"
 #include "graph/constant.h"
 #include "graph/cut.h"

@@ -1,6 +1,8 @@
 // Elementwise ops of several operands.
 #include "formats/onnx/lower/families.h"
 
+#include "formats/lowering/shaping.h"
+
 // Before opset 7, the second operand could be broadcast from a given axis rather than from the end.
 static Error *lower_axis_broadcast(Lowering *lowering) {
     bool has_axis = lowering_has(lowering, "axis");

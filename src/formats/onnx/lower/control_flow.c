@@ -3,6 +3,7 @@
 
 #include "formats/lowering/control_flow.h"
 #include "formats/lowering/regions.h"
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 #include "graph/constant.h"
 
@@ -25,8 +26,7 @@ static Error *lower_if(Lowering *lowering) {
 
 // Some exporters declare the trip number and the condition as lists of one.
 static Value *as_declared(Builder *builder, Value *scalar, const Value *declared) {
-    return value_rank(declared) == 1 ? build(builder, "Reshape", scalar, build_ints(builder, INTS(1)))
-                                     : scalar;
+    return value_rank(declared) == 1 ? build(builder, "Reshape", scalar, build_size(builder, 1)) : scalar;
 }
 
 // A loop may carry a tensor where its body expects an optional.

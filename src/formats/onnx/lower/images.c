@@ -126,11 +126,10 @@ static Error *lower_max_unpool(Lowering *lowering) {
     Value *shape = lowering_optional_input(lowering, 2);
     if (!shape)
         TRY(build_unpooled_shape(lowering, &shape));
-    Value *flat = build_size(builder, -1);
-    Value *zeros = build(builder, "Expand", build_scalar(builder, x->tensor.dtype, 0), shape);
-    zeros = build(builder, "Reshape", zeros, flat);
-    Value *indices = build(builder, "Reshape", lowering_input(lowering, 1), flat);
-    Value *y = build(builder, "ScatterElements", zeros, indices, build(builder, "Reshape", x, flat));
+    Value *zeros = build_zeros(builder, x->tensor.dtype, shape);
+    zeros = build_flat(builder, zeros);
+    Value *indices = build_flat(builder, lowering_input(lowering, 1));
+    Value *y = build(builder, "ScatterElements", zeros, indices, build_flat(builder, x));
     return lower_to(lowering, build_reshaped(builder, y, VALUES(shape)));
 }
 
@@ -160,13 +159,12 @@ static Error *lower_affine_grid(Lowering *lowering) {
             "theta has the shape %s, which does not suit a grid of %" PRId64 " axes",
             shape_text(value_shape(theta)).text, rank);
     Value *spread = build(builder, "Unsqueeze", theta, build_ints(builder, (Ints){axes, (int)rank}));
-    AttributeList last_axis = ATTRIBUTES(int_attribute("axis", -1));
-    Value *grid = build_with(builder, "Gather", last_axis, spread, build_int(builder, rank));
+    Value *grid = build_taken(builder, spread, -1, build_int(builder, rank));
     for (int column = (int)rank - 1; column >= 0; column--) {
-        Value *size = build(builder, "Gather", sizes, build_size(builder, -1 - column));
+        Value *size = build_member(builder, sizes, -1 - column);
         Value *centers = build_centers(builder, size, is_aligned, theta->tensor.dtype);
         centers = build(builder, "Unsqueeze", centers, build_ints(builder, (Ints){axes, column + 1}));
-        Value *factors = build_with(builder, "Gather", last_axis, spread, build_int(builder, column));
+        Value *factors = build_taken(builder, spread, -1, build_int(builder, column));
         grid = build(builder, "Add", grid, build(builder, "Mul", centers, factors));
     }
     return lower_to(lowering, grid);

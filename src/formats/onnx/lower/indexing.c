@@ -19,13 +19,12 @@ static Error *lower_compress(Lowering *lowering) {
     Value *condition = lowering_input(lowering, 1);
     TRY(require_rank(condition, 1, "the condition"));
     if (!lowering_has(lowering, "axis"))
-        x = build(builder, "Reshape", x, build_size(builder, -1));
+        x = build_flat(builder, x);
     int64_t given = lowering_take_int(lowering, "axis", 0);
     int axis = (int)CLAMP(given, INT32_MIN, INT32_MAX);
     condition = build_stretch(builder, condition, 0, NULL, build_dim(builder, x, axis));
-    Value *chosen = build(builder, "Squeeze", build(builder, "NonZero", condition), build_size(builder, 0));
-    return lower_to(lowering,
-                    build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), x, chosen));
+    Value *chosen = build_without_axis(builder, build(builder, "NonZero", condition), 0);
+    return lower_to(lowering, build_taken(builder, x, axis, chosen));
 }
 
 static const LoweringRule rules[] = {

@@ -19,10 +19,9 @@ static Error *lower_loss(Lowering *lowering, Value *log_probabilities) {
     }
     Value *picked = build_with(builder, "GatherElements", ATTRIBUTES(int_attribute("axis", 1)),
                                log_probabilities, build_unsqueezed(builder, labels, 1));
-    Value *losses = build(builder, "Neg", build(builder, "Squeeze", picked, build_size(builder, 1)));
+    Value *losses = build(builder, "Neg", build_without_axis(builder, picked, 1));
     Value *weights = class_weights ? build(builder, "Gather", class_weights, labels)
-                                   : build(builder, "Expand", build_scalar(builder, dtype, 1),
-                                           build(builder, "Shape", labels));
+                                   : build_filled(builder, dtype, 1, build(builder, "Shape", labels));
     losses = build(builder, "Mul", losses, weights);
     if (is_ignored) {
         losses = build(builder, "Where", is_ignored, build_scalar(builder, dtype, 0), losses);

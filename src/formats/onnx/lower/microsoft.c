@@ -124,7 +124,7 @@ static Error *lower_fused_matmul(Lowering *lowering) {
     Value *product = build(builder, "MatMul", left, arrange_operand(lowering, 1));
     float alpha = lowering_take_float(lowering, "alpha", 1);
     if (alpha != 1)
-        product = build(builder, "Mul", product, build_scalar(builder, product->tensor.dtype, alpha));
+        product = build_with_number(builder, "Mul", product, alpha);
     return lower_to(lowering, product);
 }
 
@@ -217,8 +217,7 @@ static Error *lower_skip_rms_norm(Lowering *lowering) {
         build_with(builder, "RMSNormalization", ATTRIBUTES(epsilon), results[3], lowering_input(lowering, 2));
     if (gives_output(lowering, 1) || gives_output(lowering, 2)) {
         results[2] = build_inverse_rms(builder, results[3], -1, epsilon.real);
-        results[1] = build(builder, "Expand", build_scalar(builder, RABBET_FLOAT32, 0),
-                           build(builder, "Shape", results[2]));
+        results[1] = build_zeros(builder, RABBET_FLOAT32, build(builder, "Shape", results[2]));
     }
     lowering_set_outputs(lowering, (ValueList){results, COUNT_OF(results)});
     return NULL;
@@ -237,10 +236,9 @@ static Error *lower_simplified_layer_norm(Lowering *lowering) {
 // How many tokens of each sequence are not padding; zeros without a mask.
 static Value *build_mask_index(Builder *builder, Value *ids, Value *mask) {
     if (!mask)
-        return build(builder, "Expand", build_scalar(builder, RABBET_INT32, 0), build_dim(builder, ids, 0));
-    Value *is_token = build(builder, "Equal", mask, build_scalar(builder, mask->tensor.dtype, 1));
-    return build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)),
-                      build_cast(builder, is_token, RABBET_INT32), build_size(builder, 1));
+        return build_zeros(builder, RABBET_INT32, build_dim(builder, ids, 0));
+    Value *is_token = build_with_number(builder, "Equal", mask, 1);
+    return build_reduced_along(builder, "ReduceSum", build_cast(builder, is_token, RABBET_INT32), 1);
 }
 
 static Error *lower_embed_layer_norm(Lowering *lowering) {

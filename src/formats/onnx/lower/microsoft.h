@@ -6,21 +6,9 @@
 // Its only opset is 1. Rules begin at 0 since ONNX Runtime also runs the files that fail to import it.
 #define MICROSOFT_DOMAIN "com.microsoft"
 
-// The bias may be NULL.
-static inline Value *build_biased(Builder *builder, Value *value, Value *bias) {
-    return bias ? build(builder, "Add", value, bias) : value;
-}
-
-// Adds zeros to the last axis until it has that size.
-static inline Value *build_padded_to(Builder *builder, Value *value, Value *size) {
-    Value *added = build(builder, "Sub", size, build_dim(builder, value, -1));
-    Value *pads = build_joined(builder, 0, VALUES(build_size(builder, 0), added));
-    return build(builder, "Pad", value, pads, NULL, build_size(builder, -1));
-}
-
 // Reshapes the value to be like another in all but the size of its last axis.
 static inline Value *build_with_last_dim(Builder *builder, Value *value, Value *other, Value *size) {
-    Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", -1)), other);
+    Value *leading = build_dims(builder, other, 0, -1);
     return build_reshaped(builder, value, VALUES(leading, size));
 }
 

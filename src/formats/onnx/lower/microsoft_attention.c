@@ -60,7 +60,7 @@ static Value *build_padding_mask(Builder *builder, Value *padding, const Lengths
     } else {
         padding = build(builder, "Unsqueeze", padding, build_ints(builder, rank == 2 ? INTS(1, 2) : INTS(1)));
     }
-    return build(builder, "Greater", padding, build_scalar(builder, padding->tensor.dtype, 0));
+    return build_with_number(builder, "Greater", padding, 0);
 }
 
 // Padding is not hidden outright: a large negative number is added to its scores.
@@ -102,8 +102,7 @@ static Value *build_past_length(Builder *builder, const Attention *attention) {
         return build_size(builder, 0);
     if (!attention->past_length)
         return build_dim(builder, attention->past[0], TOKEN_AXIS);
-    return build(builder, "Reshape", build_cast(builder, attention->past_length, RABBET_INT64),
-                 build_size(builder, 1));
+    return build_size_from(builder, attention->past_length);
 }
 
 // The results are the output, the present keys and values, and the masked scores.
@@ -128,11 +127,6 @@ static void build_attention(Lowering *lowering, const Attention *attention, int 
                                     build_dim(builder, filled, TOKEN_AXIS), NULL);
         out_results[1 + i] = build_joined(builder, TOKEN_AXIS, VALUES(filled, rest));
     }
-}
-
-static Value *build_pick(Builder *builder, Value *stacked, int axis, int index) {
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), stacked,
-                      build_int(builder, index));
 }
 
 // ---- Attention and QAttention, which project their own input ----
@@ -184,7 +178,7 @@ static Error *lower_projected(Lowering *lowering, Value *product, Value *past, A
     TRY(split_projection(lowering, build_biased(builder, product, lowering_optional_input(lowering, 2)),
                          &attention));
     for (int i = 0; past && i < 2; i++)
-        attention.past[i] = build_pick(builder, past, 0, i);
+        attention.past[i] = build_taken(builder, past, 0, build_int(builder, i));
     if (!lowering_take_int(lowering, "past_present_share_buffer", 0))
         attention.past_length = NULL;
     if (lowering_take_int(lowering, "do_rotary", 0))
@@ -221,7 +215,7 @@ static Error *lower_quantized_attention(Lowering *lowering) {
 
 // From [batch, tokens, heads, parts, width] to [batch, tokens, hidden].
 static Value *build_part(Builder *builder, Value *packed, int part) {
-    return build(builder, "Reshape", build_pick(builder, packed, 3, part),
+    return build(builder, "Reshape", build_taken(builder, packed, 3, build_int(builder, part)),
                  build_ints(builder, INTS(0, 0, -1)));
 }
 

@@ -8,7 +8,7 @@
 
 // To [batch, tokens, heads, width].
 static Value *build_heads(Builder *builder, Value *x, Value *head_count) {
-    Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", 2)), x);
+    Value *leading = build_dims(builder, x, 0, 2);
     Value *width = build(builder, "Div", build_dim(builder, x, 2), head_count);
     return build_reshaped(builder, x, VALUES(leading, head_count, width));
 }
@@ -131,11 +131,10 @@ static void take_operands(Lowering *lowering, Decoder *decoder) {
 // In a first prompt no sequence has a past, and the shorter ones are padded at the end.
 static void find_lengths(Lowering *lowering, Decoder *decoder) {
     Builder *builder = lowering->builder;
-    Value *total = build_cast(builder, lowering_input(lowering, TOTAL_LENGTH), RABBET_INT64);
     Value *last_keys = build_cast(builder, lowering_input(lowering, LAST_KEYS), RABBET_INT64);
     Value *past = lowering_optional_input(lowering, PAST_KEY);
     decoder->token_count = build_dim(builder, decoder->operands[QUERY], 1);
-    decoder->total_length = build(builder, "Reshape", total, build_size(builder, 1));
+    decoder->total_length = build_size_from(builder, lowering_input(lowering, TOTAL_LENGTH));
     decoder->capacity = decoder->total_length;
     if (past)
         decoder->capacity = build(builder, "Max", decoder->capacity, build_dim(builder, past, TOKEN_AXIS));
@@ -160,11 +159,11 @@ static void rotate_operands(Lowering *lowering, Decoder *decoder) {
 // Each sequence's past, then its new tokens, then zeros. They are picked as rows from all three joined.
 static Value *build_present(Builder *builder, const Decoder *decoder, Value *past, Value *operand) {
     Value *recent = build_heads_first(builder, operand, decoder->key_heads);
-    Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", 2)), recent);
+    Value *leading = build_dims(builder, recent, 0, 2);
     Value *width = build_dim(builder, recent, 3);
     Value *one = build_size(builder, 1);
-    Value *zeros = build(builder, "Expand", build_scalar(builder, recent->tensor.dtype, 0),
-                         build_joined(builder, 0, VALUES(leading, one, width)));
+    Value *zeros =
+        build_zeros(builder, recent->tensor.dtype, build_joined(builder, 0, VALUES(leading, one, width)));
     Value *joined =
         build_joined(builder, TOKEN_AXIS, past ? VALUES(past, recent, zeros) : VALUES(recent, zeros));
     Value *joined_length = build_dim(builder, joined, TOKEN_AXIS);
@@ -205,7 +204,7 @@ static Value *build_mask(Lowering *lowering, const Decoder *decoder) {
 static Value *build_sunk_softmax(Builder *builder, Value *scores, Value *sinks) {
     if (!sinks)
         return build(builder, "Softmax", scores);
-    Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", -1)), scores);
+    Value *leading = build_dims(builder, scores, 0, -1);
     Value *by_head = build(builder, "Reshape", sinks, build_ints(builder, INTS(-1, 1, 1)));
     Value *column =
         build(builder, "Expand", by_head, build_joined(builder, 0, VALUES(leading, build_size(builder, 1))));
@@ -217,7 +216,7 @@ static Value *build_sunk_softmax(Builder *builder, Value *scores, Value *sinks) 
 static Value *build_shared_product(Builder *builder, const Decoder *decoder, Value *left, Value *right) {
     Value *rows =
         build(builder, "Mul", decoder->token_count, build_size(builder, decoder->heads / decoder->key_heads));
-    Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", 2)), right);
+    Value *leading = build_dims(builder, right, 0, 2);
     Value *grouped = build_reshaped(builder, left, VALUES(leading, rows, build_dim(builder, left, 3)));
     return build_with_last_dim(builder, build(builder, "MatMul", grouped, right), left,
                                build_dim(builder, right, 3));

@@ -181,8 +181,7 @@ static Value *build_unpacked(Builder *builder, Value *bytes, int bits) {
 // One for each scale. Packed rows end on whole bytes, and without any they are the middle of the range.
 static Value *build_zero_points(Builder *builder, Value *packed, Value *scales, int bits) {
     if (!packed)
-        return build(builder, "Expand", build_scalar(builder, RABBET_UINT8, 1 << (bits - 1)),
-                     build(builder, "Shape", scales));
+        return build_filled(builder, RABBET_UINT8, 1 << (bits - 1), build(builder, "Shape", scales));
     return build_stretch(builder, build_unpacked(builder, packed, bits), -1, NULL,
                          build_dim(builder, scales, -1));
 }
@@ -199,9 +198,8 @@ static Value *build_from_blocks(Builder *builder, Quantized quantized, int64_t b
 
 // For zero points that are floats, and for columns that name their own blocks.
 static Value *build_from_groups(Builder *builder, Quantized weights, Value *groups) {
-    Attribute across = int_attribute("axis", 1);
-    weights.scale = build_with(builder, "Gather", ATTRIBUTES(across), weights.scale, groups);
-    weights.zero_point = build_with(builder, "Gather", ATTRIBUTES(across), weights.zero_point, groups);
+    weights.scale = build_taken(builder, weights.scale, 1, groups);
+    weights.zero_point = build_taken(builder, weights.zero_point, 1, groups);
     return build_dequantized(builder, weights);
 }
 
@@ -262,14 +260,12 @@ static Error *lower_block_product(Lowering *lowering) {
 
 // Gather would spread out a whole table of 4-bit numbers to pick from it, so it is given the table's bytes.
 static Value *build_gathered(Builder *builder, Value *table, Value *indices, int axis) {
-    Attribute along = int_attribute("axis", axis);
     DType dtype = table->tensor.dtype;
     Dim length = shape_dim(value_shape(table), -1);
     if (dtype_bits(dtype) != 4 || !value_is_constant(table) || axis >= value_rank(table) - 1 ||
         length % 2 != 0)
-        return build_with(builder, "Gather", ATTRIBUTES(along), table, indices);
-    Value *bytes = build_with(builder, "Gather", ATTRIBUTES(along),
-                              reinterpret(builder, table, RABBET_UINT8, length / 2), indices);
+        return build_taken(builder, table, axis, indices);
+    Value *bytes = build_taken(builder, reinterpret(builder, table, RABBET_UINT8, length / 2), axis, indices);
     return build_cast(builder, build_unpacked(builder, bytes, 4), dtype);
 }
 

@@ -22,8 +22,6 @@ Value *ml_transform(Builder *builder, Value *scores, PostTransform transform);
 
 // Sets a classifier's first output from each row's index among the integer labels in the attribute.
 Error *ml_lower_labels(Lowering *lowering, const char *attribute, Value *indices);
-// The index of each row's best score.
-Value *ml_best_class(Builder *builder, Value *scores);
 // For two classes and one column of scores: 1 where a row's score is above the threshold, and otherwise 0.
 Value *ml_class_by_threshold(Builder *builder, Value *score, double threshold);
 // [whole - score, score]

@@ -1,4 +1,5 @@
 // The ops of ai.onnx.ml that prepare features, and its linear and kernel models.
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 #include "formats/onnx/lower/ml.h"
 #include "graph/constant.h"
@@ -9,10 +10,6 @@ static Value *floats_of(Lowering *lowering, const char *name) {
 
 static Value *float_input(Lowering *lowering) {
     return build_cast(lowering->builder, lowering_input(lowering, 0), RABBET_FLOAT32);
-}
-
-static Value *build_last_axis(Builder *builder) {
-    return build_ints(builder, INTS(-1));
 }
 
 // ---- Features ----
@@ -35,7 +32,7 @@ static Error *lower_normalizer(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Value *x = float_input(lowering);
     Value *norm = build(builder, reductions[ml_take_choice(lowering, "norm", "MAX", norms)], x,
-                        build_last_axis(builder));
+                        build_size(builder, -1));
     Value *is_zero = build(builder, "Equal", norm, build_scalar(builder, RABBET_FLOAT32, 0));
     return lower_to(lowering, build(builder, "Where", is_zero, x, build(builder, "Div", x, norm)));
 }
@@ -75,10 +72,9 @@ static Error *lower_imputer(Lowering *lowering) {
 static Error *lower_feature_extractor(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Value *x = lowering_input(lowering, 0);
-    Value *indices = build(builder, "Reshape", lowering_input(lowering, 1), build_last_axis(builder));
+    Value *indices = build_flat(builder, lowering_input(lowering, 1));
     Value *source = value_rank(x) == 1 ? ml_rows(lowering, x->tensor.dtype) : x;
-    return lower_to(lowering,
-                    build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", -1)), source, indices));
+    return lower_to(lowering, build_taken(builder, source, -1, indices));
 }
 
 // Each input is cut, or padded with zeros, to its declared width.
@@ -92,17 +88,16 @@ static Error *lower_vectorizer(Lowering *lowering) {
         x = build_with(builder, "Flatten", ATTRIBUTES(int_attribute("axis", value_rank(x) != 1)), x);
         Value *extra =
             build(builder, "Sub", build_int(builder, widths.items[slot]), build_dim(builder, x, 1));
-        Value *pads = build_with(builder, "Concat", ATTRIBUTES(int_attribute("axis", 0)),
-                                 build_ints(builder, INTS(0, 0, 0)), extra);
+        Value *pads = build_joined(builder, 0, VALUES(build_ints(builder, INTS(0, 0, 0)), extra));
         lowering_set_input(lowering, slot, build(builder, "Pad", x, pads));
     }
     ValueList parts = {lowering->inputs.items, lowering->inputs.count};
-    return lower_to(lowering, build_value(builder, "Concat", ATTRIBUTES(int_attribute("axis", 1)), parts));
+    return lower_to(lowering, build_joined(builder, 1, parts));
 }
 
 // The match of each element with each key, along a new last axis.
 static Value *match_keys(Builder *builder, Value *x, Value *keys) {
-    Value *column = build(builder, "Unsqueeze", x, build_last_axis(builder));
+    Value *column = build_unsqueezed(builder, x, -1);
     return build_match(builder, column, build_cast(builder, keys, x->tensor.dtype));
 }
 
@@ -134,7 +129,7 @@ static Value *take_default_label(Lowering *lowering, DType dtype) {
         given = build_floats(builder,
                              (Floats){&(float){lowering_take_float(lowering, "default_float", -0.0F)}, 1});
     if (!given)
-        given = build_ints(builder, INTS(lowering_take_int(lowering, "default_int64", -1)));
+        given = build_size(builder, lowering_take_int(lowering, "default_int64", -1));
     return build_cast(builder, given, dtype);
 }
 
@@ -146,13 +141,12 @@ static Error *lower_label_encoder(Lowering *lowering) {
     if (!keys || !values)
         return error_unsupported("its keys or values are not numbers");
     REQUIRE(shape_same(value_shape(keys), value_shape(values)), "its keys and values differ in number");
-    Value *table = build_with(builder, "Concat", ATTRIBUTES(int_attribute("axis", 0)),
-                              take_default_label(lowering, values->tensor.dtype), values);
+    Value *table =
+        build_joined(builder, 0, VALUES(take_default_label(lowering, values->tensor.dtype), values));
     Value *hits = build_cast(builder, match_keys(builder, lowering_input(lowering, 0), keys), RABBET_INT64);
     Value *places = build(builder, "Range", build_int(builder, 1),
                           build_int(builder, tensor_count(&keys->tensor) + 1), build_int(builder, 1));
-    Value *place = build_with(builder, "ReduceMax", ATTRIBUTES(int_attribute("keepdims", 0)),
-                              build(builder, "Mul", hits, places), build_last_axis(builder));
+    Value *place = build_reduced_along(builder, "ReduceMax", build(builder, "Mul", hits, places), -1);
     return lower_to(lowering, build(builder, "Gather", table, place));
 }
 
@@ -184,7 +178,7 @@ static Error *lower_linear_classifier(Lowering *lowering) {
     bool has_one_score = intercepts == 1 && labels == 2;
     TRY(ml_lower_labels(lowering, "classlabels_ints",
                         has_one_score ? ml_class_by_threshold(builder, scores, 0)
-                                      : ml_best_class(builder, scores)));
+                                      : build_extreme_along(builder, "ArgMax", scores, 1)));
     if (has_one_score)
         scores = ml_both_classes(builder, scores, transform == POST_NONE || transform == POST_PROBIT);
     if (lowering->output_count > 1)
@@ -194,10 +188,8 @@ static Error *lower_linear_classifier(Lowering *lowering) {
 
 static Value *squared_distances(Builder *builder, Value *x, Value *flat_vectors, int64_t count) {
     Value *vectors = build(builder, "Reshape", flat_vectors, build_ints(builder, INTS(count, -1)));
-    Value *gaps =
-        build(builder, "Sub", build(builder, "Unsqueeze", x, build_ints(builder, INTS(1))), vectors);
-    return build_with(builder, "ReduceSumSquare", ATTRIBUTES(int_attribute("keepdims", 0)), gaps,
-                      build_last_axis(builder));
+    Value *gaps = build(builder, "Sub", build_unsqueezed(builder, x, 1), vectors);
+    return build_reduced_along(builder, "ReduceSumSquare", gaps, -1);
 }
 
 // The kernel of each row with each support vector.

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 #include "formats/onnx/lower/forest.h"
 #include "formats/onnx/lower/ml.h"
@@ -204,7 +205,7 @@ static Error *lower_tree_classifier(Lowering *lowering) {
         scores = ml_both_classes(builder, scores, is_probability);
     if (lowering->output_count > 1)
         lowering->outputs[1] = ml_transform(builder, scores, transform);
-    return ml_lower_labels(lowering, "classlabels_int64s", ml_best_class(builder, scores));
+    return ml_lower_labels(lowering, "classlabels_int64s", build_extreme_along(builder, "ArgMax", scores, 1));
 }
 
 // ---- The form of opset 5. Its branches come first in the draft, and then its leaves. ----

@@ -46,8 +46,7 @@ static Error *lower_training_batch_norm(Lowering *lowering) {
     Value *statistics[] = {moments.mean, moments.variance};
     for (int i = 0; i < 2; i++) {
         Value *running = lowering_input(lowering, 3 + i);
-        Value *own = build_cast(builder, build(builder, "Reshape", statistics[i], build_size(builder, -1)),
-                                running->tensor.dtype);
+        Value *own = build_cast(builder, build_flat(builder, statistics[i]), running->tensor.dtype);
         lowering_set_input(lowering, 3 + i, own);
         Value *kept = build_with_number(builder, "Mul", running, momentum);
         if (1 + i < lowering->output_count)
@@ -78,7 +77,7 @@ static Error *lower_group_norm_by_group(Lowering *lowering) {
     int64_t groups = lowering_take_int(lowering, "num_groups", 0);
     REQUIRE(groups > 0, "the attribute num_groups must be positive");
     Value *channels = build_dim(builder, lowering_input(lowering, 0), 1);
-    Value *group_size = build(builder, "Div", channels, build_ints(builder, INTS(groups)));
+    Value *group_size = build(builder, "Div", channels, build_size(builder, groups));
     for (int slot = 1; slot <= 2; slot++) {
         Value *by_group = lowering_input(lowering, slot);
         Value *column = build(builder, "Reshape", by_group, build_ints(builder, INTS(groups, 1)));
@@ -87,21 +86,6 @@ static Error *lower_group_norm_by_group(Lowering *lowering) {
     }
     lowering_set(lowering, int_attribute("num_groups", groups));
     return lower_as_is(lowering);
-}
-
-static bool only_ones_follow(const Shape *shape, int64_t axis) {
-    if (shape->rank == RANK_UNKNOWN || axis < -shape->rank || axis >= shape->rank)
-        return axis == -1;
-    return shape_product(shape, (int)(axis < 0 ? axis + shape->rank : axis) + 1, shape->rank) == 1;
-}
-
-Value *build_over_trailing_axes(Builder *builder, const char *op_name, Value *x, int64_t axis) {
-    AttributeList from_axis = ATTRIBUTES(int_attribute("axis", axis));
-    if (only_ones_follow(value_shape(x), axis))
-        return build_with(builder, op_name, from_axis, x);
-    Value *rows = build(builder, op_name, build_with(builder, "Flatten", from_axis, x));
-    Value *shape = build(builder, "Shape", x);
-    return build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), rows, shape);
 }
 
 // Before opset 13, these worked on all the axes from `axis` on as if they were one.

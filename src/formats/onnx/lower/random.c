@@ -20,11 +20,6 @@ static Error *lower_bernoulli(Lowering *lowering) {
     return lower_to(lowering, build_with(builder, "Cast", ATTRIBUTES(to), hits));
 }
 
-static bool is_constant_zero(const Value *value) {
-    return value_is_constant(value) && tensor_count(&value->tensor) == 1 &&
-           tensor_float(&value->tensor, 0) == 0;
-}
-
 // Whether it trains may come as data, and then inference is a ratio of 0.
 static Error *lower_training_dropout(Lowering *lowering) {
     Builder *builder = lowering->builder;
@@ -51,7 +46,7 @@ static Error *lower_dropout(Lowering *lowering) {
     Value *x = lowering_input(lowering, 0);
     const Value *ratio = lowering_optional_input(lowering, 1);
     const Value *training_mode = lowering_optional_input(lowering, 2);
-    if (training_mode && !is_constant_zero(training_mode) && !is_constant_zero(ratio))
+    if (training_mode && !value_is_all(training_mode, 0) && !value_is_all(ratio, 0))
         return lower_training_dropout(lowering);
     if (lowering->output_count > 1) {
         Value *kept = build_scalar(builder, lowering->opset < 10 ? x->tensor.dtype : RABBET_BOOL, 1);

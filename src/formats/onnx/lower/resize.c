@@ -1,6 +1,8 @@
 // Resize, and Upsample, which it replaced.
 #include "formats/onnx/lower/families.h"
 
+#include "formats/lowering/shaping.h"
+
 enum { ROI = 1, SCALES = 2, SIZES = 3 };
 
 static Value *build_asymmetric(Builder *builder, Value *x, Value *scales, const char *mode,

@@ -35,7 +35,7 @@ Value *build_rotation(Builder *builder, Value *x, Value *cosines, Value *sines, 
     }
     Value *front = build_joined(builder, -1, VALUES(real, imaginary));
     if (is_interleaved) {
-        Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", -1)), x);
+        Value *leading = build_dims(builder, x, 0, -1);
         front = build_reshaped(builder, front, VALUES(leading, end));
     }
     return is_whole ? front
@@ -52,7 +52,7 @@ static Error *lower_rotary_embedding(Lowering *lowering) {
     Value *heads = x;
     if (is_packed) {
         REQUIRE(head_count > 0, "an input of 3 axes needs the attribute num_heads");
-        Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", 2)), x);
+        Value *leading = build_dims(builder, x, 0, 2);
         Value *count = build_size(builder, head_count);
         Value *head_size = build(builder, "Div", build_dim(builder, x, 2), count);
         heads = build_reshaped(builder, x, VALUES(leading, count, head_size));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "formats/lowering/regions.h"
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 
 typedef struct Scan {
@@ -58,10 +59,6 @@ static Value *build_length(Builder *builder, ValueList inputs, const int64_t *ax
     return length;
 }
 
-static Value *build_slice_at(Builder *builder, Value *value, int64_t axis, Value *index) {
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), value, index);
-}
-
 // The captures are the length, the scanned inputs, and those of the file.
 static Error *build_step(const LoopRecipe *recipe, const Trip *trip) {
     const Scan *scan = recipe->context;
@@ -74,7 +71,7 @@ static Error *build_step(const LoopRecipe *recipe, const Trip *trip) {
         if (scan->input_directions[i])
             index = build(builder, "Sub",
                           build(builder, "Sub", trip->captures.items[0], build_int(builder, 1)), index);
-        rest[i] = build_slice_at(builder, rest[i], scan->input_axes[i], index);
+        rest[i] = build_taken(builder, rest[i], scan->input_axes[i], index);
     }
     TRY(builder_take_error(builder));
     ValueList inputs = values_joined(scratch, trip->carried, (ValueList){rest, trip->captures.count - 1});
@@ -101,12 +98,6 @@ static Error *build_scan(const Scan *scan, Builder *builder, Value *length, Valu
 
 static ValueList scanned_inputs(const Scan *scan, ValueList inputs) {
     return values_between(inputs, scan->state_count, scan->state_count + scan->input_count);
-}
-
-static Value *build_reversed(Builder *builder, Value *stack) {
-    Value *backwards = build_ints(builder, INTS(-1));
-    return build(builder, "Slice", stack, backwards, build_ints(builder, INTS(INT64_MIN)),
-                 build_ints(builder, INTS(0)), backwards);
 }
 
 static Value *build_first_axis_moved(Builder *builder, Value *stack, int64_t place) {
@@ -143,7 +134,7 @@ static Error *lower_scan(Lowering *lowering) {
     for (int i = 0; i < MIN(scan.output_count, lowering->output_count - scan.state_count); i++) {
         Value **stack = &lowering->outputs[scan.state_count + i];
         if (directions[i])
-            *stack = build_reversed(builder, *stack);
+            *stack = build_backwards(builder, *stack, 0);
         if (axes[i] != 0)
             *stack = build_first_axis_moved(builder, *stack, axes[i]);
     }
@@ -159,7 +150,7 @@ static Error *build_sample(const LoopRecipe *recipe, const Trip *trip) {
     Value **sample =
         arena_copy(scan->lowering->scratch, trip->captures.items, trip->captures.count * sizeof(Value *));
     for (int i = 0; i <= scan->state_count + scan->input_count; i++)
-        sample[i] = sample[i] ? build_slice_at(builder, sample[i], 0, trip->number) : NULL;
+        sample[i] = sample[i] ? build_taken(builder, sample[i], 0, trip->number) : NULL;
     ValueList inputs = {sample + 1, trip->captures.count - 1};
     Value *longest = build_length(builder, scanned_inputs(scan, inputs), scan->input_axes);
     ValueList results;
@@ -171,8 +162,7 @@ static Error *build_sample(const LoopRecipe *recipe, const Trip *trip) {
     Value *pads =
         build(builder, "Mul", build(builder, "Sub", longest, sample[0]), build_ints(builder, INTS(0, 1)));
     for (int i = scan->state_count; i < results.count; i++)
-        trip->results[1 + i] =
-            build(builder, "Pad", results.items[i], pads, NULL, build_ints(builder, INTS(0)));
+        trip->results[1 + i] = build(builder, "Pad", results.items[i], pads, NULL, build_size(builder, 0));
     return NULL;
 }
 

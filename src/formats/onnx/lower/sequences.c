@@ -4,6 +4,7 @@
 // then made from plain values instead, and the op is left for dead. A sequence whose items are known is
 // always the output of a SequenceConstruct or a SequenceEmpty.
 #include "formats/lowering/regions.h"
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 #include "formats/onnx/tensors.h"
 #include "graph/constant.h"
@@ -56,8 +57,8 @@ static Error *lower_edit(Lowering *lowering) {
 
 static Value *build_slice_of_split(Builder *builder, const Node *split, Value *position) {
     Value *shape = build_ints(builder, node_int(split, "keepdims") ? INTS(1) : (Ints){0});
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", node_int(split, "axis"))),
-                      split->inputs[0], build(builder, "Reshape", position, shape));
+    return build_taken(builder, split->inputs[0], node_int(split, "axis"),
+                       build(builder, "Reshape", position, shape));
 }
 
 static Error *lower_at(Lowering *lowering) {
@@ -92,9 +93,8 @@ static Error *lower_concat(Lowering *lowering) {
     int64_t axis = node_int(concat, "axis");
     Value **parts = arena_copy(lowering->scratch, items.items, items.count * sizeof(Value *));
     for (int i = 0; i < items.count && node_int(concat, "new_axis"); i++)
-        parts[i] = build(builder, "Unsqueeze", parts[i], build_ints(builder, INTS(axis)));
-    return lower_to(lowering, build_value(builder, "Concat", ATTRIBUTES(int_attribute("axis", axis)),
-                                          (ValueList){parts, items.count}));
+        parts[i] = build_unsqueezed(builder, parts[i], axis);
+    return lower_to(lowering, build_joined(builder, axis, (ValueList){parts, items.count}));
 }
 
 static Error *lower_split(Lowering *lowering) {
@@ -118,7 +118,7 @@ static Error *lower_split(Lowering *lowering) {
     build_node(builder, "Split", ATTRIBUTES(int_attribute("axis", axis)), VALUES(split->inputs[0], sizes),
                (int)count, parts);
     for (int i = 0; i < count && !given && !node_int(split, "keepdims"); i++)
-        parts[i] = build(builder, "Squeeze", parts[i], build_ints(builder, INTS(axis)));
+        parts[i] = build_without_axis(builder, parts[i], axis);
     return lower_to_sequence(lowering, (ValueList){parts, (int)count});
 }
 

@@ -33,9 +33,8 @@ Error *raise_reduction_attribute(Raising *raising) {
         raising_set_input(raising, 1, NULL);
     // Even a reduction over no axes takes squares or logarithms.
     if (!node_input(node, 1) && node_int(node, "noop_with_empty_axes"))
-        return raise_to(raising,
-                        build_with(builder, node->op_name, ATTRIBUTES(int_attribute("keepdims", 0)),
-                                   build_unsqueezed(builder, node->inputs[0], 0), build_size(builder, 0)));
+        return raise_to(raising, build_reduced_along(builder, node->op_name,
+                                                     build_unsqueezed(builder, node->inputs[0], 0), 0));
     raising_drop(raising, "noop_with_empty_axes");
     return raising_move_to_attribute(raising, 1, "axes", node_is(node, "ReduceSum") ? 13 : 18);
 }

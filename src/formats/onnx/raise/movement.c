@@ -66,7 +66,7 @@ Error *raise_reshape_copying_zeros(Raising *raising) {
         !zeros_mean_the_same(value_shape(x), value_shape(node->outputs[0]))) {
         // The input gets a leading axis for each of the target's, of size 0 where that has a 0, and else 1.
         Value *ones = build(builder, "Abs", build(builder, "Sign", target));
-        Value *flat = build(builder, "Reshape", x, build_size(builder, -1));
+        Value *flat = build_flat(builder, x);
         raising_set_input(
             raising, 0,
             build(builder, "Expand", flat, build_joined(builder, 0, VALUES(ones, build_size(builder, 1)))));
@@ -116,13 +116,13 @@ static Value *build_for_every_axis(Builder *builder, Value *defaults, Value *axe
         build_with(builder, "ScatterElements", ATTRIBUTES(int_attribute("axis", 1)),
                    build(builder, "Expand", defaults, copies), build(builder, "Expand", axes, copies),
                    build(builder, "Reshape", numbers, shape));
-    return build(builder, "Reshape", filled, build_size(builder, -1));
+    return build_flat(builder, filled);
 }
 
 // The number, once for each axis of `x`.
 static Value *build_repeated(Builder *builder, Value *x, DType dtype, double number) {
     Value *rank = build(builder, "Shape", build(builder, "Shape", x));
-    return build(builder, "Expand", build_scalar(builder, dtype, number), rank);
+    return build_filled(builder, dtype, number, rank);
 }
 
 Error *raise_pad(Raising *raising) {

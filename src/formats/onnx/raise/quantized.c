@@ -32,7 +32,7 @@ static Value *build_spread(Raising *raising, int slot, bool is_single) {
         return is_single ? parameter : build_aligned(builder, parameter, node->inputs[INPUT], axis);
     Value *positions = build_counting(builder, build_dim(builder, node->inputs[INPUT], (int)axis));
     Value *blocks = build(builder, "Div", positions, build_int(builder, block_size));
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), parameter, blocks);
+    return build_taken(builder, parameter, axis, blocks);
 }
 
 static Error *expand_dequantize(Raising *raising, bool is_single) {
@@ -111,8 +111,7 @@ Error *raise_quantize(Raising *raising) {
     // Only the zero point can tell the type.
     if (!node_input(node, ZERO_POINT) && dtype != RABBET_UINT8)
         raising_set_input(raising, ZERO_POINT,
-                          build(builder, "Expand", build_scalar(builder, dtype, 0),
-                                build(builder, "Shape", node->inputs[SCALE])));
+                          build_zeros(builder, dtype, build(builder, "Shape", node->inputs[SCALE])));
     raising_drop(raising, "output_dtype");
     return NULL;
 }

@@ -132,7 +132,7 @@ Error *lower_cell_step(Lowering *lowering, const CellForm *form) {
     Value *sequence = NULL;
     TRY(lower_walk(lowering, form, &(Walk){form->directions, build_unsqueezed(builder, input, 0)},
                    &sequence));
-    return lower_to(lowering, build(builder, "Squeeze", sequence, build_size(builder, 0)));
+    return lower_to(lowering, build_without_axis(builder, sequence, 0));
 }
 
 static Walk forward_walk(Lowering *lowering, const CellSlots *slots) {

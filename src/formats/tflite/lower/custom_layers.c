@@ -33,13 +33,9 @@ static Error *read_options(Lowering *lowering, int field_count, WindowOptions *o
     return require_rank(lowering_input(lowering, 0), 4, "the input");
 }
 
-static Value *build_height_and_width(Builder *builder, Value *x) {
-    return build_with(builder, "Shape", ATTRIBUTES(int_attribute("start", 1), int_attribute("end", 3)), x);
-}
-
 // The height and width that the windows cover, if each pixel of the input becomes one.
 static Value *build_reach(Builder *builder, Value *x, Value *kernel, Value *strides) {
-    Value *last = build_with_number(builder, "Sub", build_height_and_width(builder, x), 1);
+    Value *last = build_with_number(builder, "Sub", build_dims(builder, x, 1, 3), 1);
     return build(builder, "Add", build(builder, "Mul", last, strides), kernel);
 }
 
@@ -50,10 +46,10 @@ static Error *lower_transposed_convolution(Lowering *lowering) {
     TRY(read_options(lowering, CONVOLUTION_FIELDS, &options));
     Value *x = lowering_input(lowering, 0);
     Value *weights = lowering_input(lowering, 1);
-    Value *kernel = build_height_and_width(builder, weights);
+    Value *kernel = build_dims(builder, weights, 1, 3);
     Value *strides = build_ints(builder, (Ints){options.sliding.strides, 2});
     if (options.sliding.is_same) {
-        Value *last = build_with_number(builder, "Sub", build_height_and_width(builder, x), 1);
+        Value *last = build_with_number(builder, "Sub", build_dims(builder, x, 1, 3), 1);
         Value *kept = build_with_number(builder, "Add", build(builder, "Mod", last, strides), 1);
         kernel = build(builder, "Min", kernel, kept);
     }
@@ -112,7 +108,7 @@ static Value *build_spread(Builder *builder, Value *x, Value *indices, const int
 
 // Each element goes to the place in its image that the index names.
 static Value *build_scattered(Builder *builder, Value *x, Value *indices, Value *shape) {
-    Value *zeros = build(builder, "Expand", build_scalar(builder, x->tensor.dtype, 0), shape);
+    Value *zeros = build_zeros(builder, x->tensor.dtype, shape);
     return build_with(builder, "ScatterElements", ATTRIBUTES(int_attribute("axis", 1)),
                       build(builder, "Flatten", zeros), build(builder, "Flatten", indices),
                       build(builder, "Flatten", x));

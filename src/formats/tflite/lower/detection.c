@@ -85,8 +85,7 @@ static Value *build_masked(Builder *builder, Value *items, Value *count, double 
 // Each box competes once, with its best score, and is then labelled with its best classes.
 static Detections detect_fast(const Detector *detector) {
     Builder *builder = detector->builder;
-    Value *best = build_with(builder, "ReduceMax", ATTRIBUTES(int_attribute("keepdims", 0)), detector->scores,
-                             build_size(builder, 1));
+    Value *best = build_reduced_along(builder, "ReduceMax", detector->scores, 1);
     Value *count = NULL;
     Value *chosen = build_suppression(detector, build_unsqueezed(builder, best, 0), detector->most, &count);
     chosen = build(builder, "Gather", chosen, build_counting(builder, build_size(builder, detector->most)));
@@ -121,12 +120,12 @@ static Detections detect_by_class(const Detector *detector) {
 
 // Pads the first two axes to the `room` for detections and labels, and joins them.
 static Value *build_report(Builder *builder, Value *found, Value *count, Ints room) {
-    Value *present = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", 2)), found);
+    Value *present = build_dims(builder, found, 0, 2);
     Value *missing = build(builder, "Sub", build_ints(builder, room), present);
     Value *pads = build_joined(builder, 0, VALUES(build_ints(builder, INTS(0, 0)), missing));
     Value *real = build_masked(builder, build_cast(builder, found, RABBET_FLOAT32), count, 0);
     Value *padded = build(builder, "Pad", real, pads, NULL, build_ints(builder, INTS(0, 1)));
-    Value *rest = build_with(builder, "Shape", ATTRIBUTES(int_attribute("start", 2)), found);
+    Value *rest = build_dims(builder, found, 2, MAX_RANK);
     return build_reshaped(builder, padded, VALUES(build_ints(builder, INTS(1, -1)), rest));
 }
 

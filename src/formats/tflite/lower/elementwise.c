@@ -174,10 +174,7 @@ static Error *lower_relu_n1_to_1(Lowering *lowering) {
 }
 
 static Error *lower_relu_0_to_1(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    Value *x = lowering_input(lowering, 0);
-    Value *low = build_scalar(builder, x->tensor.dtype, 0);
-    return lower_to(lowering, build(builder, "Clip", x, low, build_scalar(builder, x->tensor.dtype, 1)));
+    return lower_to(lowering, build_clamped(lowering->builder, lowering_input(lowering, 0), 0, 1));
 }
 
 static Error *lower_leaky_relu(Lowering *lowering) {

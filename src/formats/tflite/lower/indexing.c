@@ -121,8 +121,7 @@ static Error *lower_sparse_lookup(Lowering *lowering) {
             ? sum_by_place(builder, bags, places, weights)
             : build(builder, "Sqrt",
                     sum_by_place(builder, bags, places, build(builder, "Mul", weights, weights)));
-    Value *ones =
-        build(builder, "Expand", build_scalar(builder, RABBET_FLOAT32, 1), build(builder, "Shape", weights));
+    Value *ones = build_filled(builder, RABBET_FLOAT32, 1, build(builder, "Shape", weights));
     Value *is_empty = build_with_number(builder, "Equal", sum_by_place(builder, bags, places, ones), 0);
     return lower_to(lowering, build(builder, "Where", is_empty, sums, build(builder, "Div", sums, divisors)));
 }
@@ -134,8 +133,7 @@ static Error *lower_hashtable_lookup(Lowering *lowering) {
     Value *table = lowering_input(lowering, 2);
     Value *matches = build_cast(builder, build(builder, "Equal", build_unsqueezed(builder, wanted, 1), keys),
                                 RABBET_INT32);
-    Value *places = build_with(builder, "ArgMax",
-                               ATTRIBUTES(int_attribute("axis", 1), int_attribute("keepdims", 0)), matches);
+    Value *places = build_extreme_along(builder, "ArgMax", matches, 1);
     Value *hits = build(builder, "Equal", build(builder, "Gather", keys, places), wanted);
     Value *rows =
         build(builder, "Where", build_per_row(builder, hits, table), build(builder, "Gather", table, places),

@@ -50,11 +50,9 @@ Value *tflite_activate(Builder *builder, Value *value, int64_t activation) {
         return dtype_is_float(dtype) ? build(builder, "Relu", value)
                                      : build_with_number(builder, "Max", value, 0);
     case FUSED_RELU_N1_TO_1:
-        return build(builder, "Clip", value, build_scalar(builder, dtype, -1),
-                     build_scalar(builder, dtype, 1));
+        return build_clamped(builder, value, -1, 1);
     case FUSED_RELU6:
-        return build(builder, "Clip", value, build_scalar(builder, dtype, 0),
-                     build_scalar(builder, dtype, 6));
+        return build_clamped(builder, value, 0, 6);
     case FUSED_TANH:
         return build(builder, "Tanh", value);
     case FUSED_SIGN_BIT:

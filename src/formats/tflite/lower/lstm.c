@@ -241,8 +241,7 @@ static Error *lower_basic_lstm(Lowering *lowering) {
     Value *bias = cell_bias(lowering, BIAS, cell_scale(lowering, BIAS), weights);
     Value *sums = build_weighted(builder, rows, weights, bias);
     if (is_quantized) {
-        sums = build(builder, "Clip", sums, build_scalar(builder, RABBET_FLOAT32, -FIXED_POINT_LIMIT),
-                     build_scalar(builder, RABBET_FLOAT32, (double)INT16_MAX / FIXED_POINT_ONE));
+        sums = build_clamped(builder, sums, -FIXED_POINT_LIMIT, (double)INT16_MAX / FIXED_POINT_ONE);
     }
     Value *gates[LSTM_GATES];
     build_gate_parts(builder, sums, LSTM_GATES, gates);

@@ -63,9 +63,7 @@ static Error *lower_broadcast_args(Lowering *lowering) {
 
 static Error *lower_concatenation(Lowering *lowering) {
     int64_t axis = pairs_axis(lowering, 0, node_int(lowering->node, "axis"));
-    return lower_to(lowering,
-                    build_value(lowering->builder, "Concat", ATTRIBUTES(int_attribute("axis", axis)),
-                                lowering_operands(lowering)));
+    return lower_to(lowering, build_joined(lowering->builder, axis, lowering_operands(lowering)));
 }
 
 static Error *lower_pack(Lowering *lowering) {

@@ -50,7 +50,7 @@ static Value *build_unflattened(Lowering *lowering, Value *rows, Value *weights)
     rows = tflite_activate(builder, rows, activation);
     rows = tflite_is_quantized(output) ? tflite_quantize(builder, rows, output) : rows;
     Value *x = stored_input(lowering, INPUT);
-    Value *leading = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", -1)), x);
+    Value *leading = build_dims(builder, x, 0, -1);
     return build_reshaped(builder, rows, VALUES(leading, build_dim(builder, weights, 0)));
 }
 
@@ -69,7 +69,7 @@ static Error *lower_fully_connected(Lowering *lowering) {
     bool keeps_axes = lowering_take_int(lowering, "keep_num_dims", 0) && value_rank(x) != 2;
     if (keeps_axes && stored_input(lowering, INPUT) == x) {
         Value *product = build_batch_product(builder, x, false, weights, true);
-        return lower_to(lowering, bias ? build(builder, "Add", product, bias) : product);
+        return lower_to(lowering, build_biased(builder, product, bias));
     }
     Value *rows = build_with(builder, "Gemm", ATTRIBUTES(int_attribute("transB", 1)),
                              build_rows(lowering, weights), weights, bias);

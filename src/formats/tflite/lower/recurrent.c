@@ -76,8 +76,7 @@ static Error *lower_svdf(Lowering *lowering) {
     Value *units = build(builder, "Div", build_dim(builder, time_weights, 0), build_size(builder, rank));
     Value *span = build(builder, "Mul", build_dim(builder, time_weights, 1), build_size(builder, rank));
     terms = build_reshaped(builder, terms, VALUES(build_dim(builder, input, 0), units, span));
-    Value *sums = build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)), terms,
-                             build_size(builder, 2));
+    Value *sums = build_reduced_along(builder, "ReduceSum", terms, 2);
     float bias_scale = cell_scale(lowering, SVDF_STATE) * cell_scale(lowering, SVDF_TIME_WEIGHTS);
     Value *bias = cell_bias(lowering, SVDF_BIAS, bias_scale, build_permuted(builder, sums, INTS(1, 0)));
     sums = build(builder, "Add", sums, bias);
@@ -113,7 +112,7 @@ static Error *lower_gru(Lowering *lowering) {
                       state),
                COUNT_OF(outputs), outputs);
     return lower_to(lowering, node_int(lowering->node, "return_sequences")
-                                  ? build(builder, "Squeeze", outputs[0], build_size(builder, 1))
+                                  ? build_without_axis(builder, outputs[0], 1)
                                   : outputs[1]);
 }
 

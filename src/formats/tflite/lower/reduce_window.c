@@ -73,10 +73,9 @@ static Error *lower_windows(Lowering *lowering, const Reducer *reducer, const Sl
     for (int axis = 0; axis < rank; axis++) {
         if (changes_nothing(&axes[axis]))
             continue;
-        Value *windows = build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), result,
-                                    build_windows(builder, &axes[axis], build_dim(builder, x, axis)));
-        result = build_with(builder, reducer->reduces, ATTRIBUTES(int_attribute("keepdims", 0)), windows,
-                            build_size(builder, axis + 1));
+        Value *windows = build_taken(builder, result, axis,
+                                     build_windows(builder, &axes[axis], build_dim(builder, x, axis)));
+        result = build_reduced_along(builder, reducer->reduces, windows, axis + 1);
     }
     result = build_cast(builder, result, x->tensor.dtype);
     return lower_to(lowering, build_combined(builder, reducer->combines, result, initial));

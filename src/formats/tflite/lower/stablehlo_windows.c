@@ -92,10 +92,6 @@ static Value *change_unit_axes(Builder *builder, const char *op_name, const Wind
     return windows->unit_axes.count > 0 ? build(builder, op_name, value, axes) : value;
 }
 
-static Value *build_flat(Builder *builder, Value *value) {
-    return build(builder, "Reshape", value, build_size(builder, -1));
-}
-
 static Error *lower_gather(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Windows windows;

@@ -124,8 +124,7 @@ static bool expand_hard_sigmoid(Builder *builder, const Node *node, Value **out_
     float slope = 6 * node_float(node, "alpha");
     x = slope == 1 ? x : build_with_number(builder, "Mul", x, slope);
     x = build_with_number(builder, "Add", x, 6.0 * node_float(node, "beta"));
-    x = build(builder, "Clip", x, build_scalar(builder, RABBET_FLOAT32, 0),
-              build_scalar(builder, RABBET_FLOAT32, 6));
+    x = build_clamped(builder, x, 0, 6);
     return expand_to(out_results, build_with_number(builder, "Mul", x, 1.0 / 6));
 }
 

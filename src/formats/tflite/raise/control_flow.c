@@ -14,10 +14,6 @@ Attribute region_attribute(const char *name, int index) {
     return (Attribute){name, ATTRIBUTE_REGION, .integer = index};
 }
 
-static Value *build_single(Builder *builder, Value *value) {
-    return value_rank(value) == 0 ? value : build(builder, "Reshape", value, build_ints(builder, (Ints){0}));
-}
-
 static bool passes_lists(const Node *node) {
     for (int slot = 0; slot < node->input_count; slot++) {
         if (node->inputs[slot] && node->inputs[slot]->tensor.dtype == RABBET_LIST)
@@ -53,7 +49,7 @@ static Error *defer_checks(Node *node, Graph *branch) {
         return NULL;
     Builder builder = {.graph = branch, .before = branch->first};
     builder_inherit(&builder, node);
-    Value *condition = build_single(&builder, region_capture_one(node, node->inputs[0], branch));
+    Value *condition = build_lone(&builder, region_capture_one(node, node->inputs[0], branch));
     Value *stand_in = graph_add_value(branch, "");
     stand_in->tensor = open->tensor;
     value_replace(open, stand_in);
@@ -104,16 +100,15 @@ static int carry(Circuit *circuit, Value *initial, Shape shape) {
     return circuit->next.count - 1;
 }
 
-static Value *build_zeros(Builder *builder, DType dtype, const Shape *shape) {
-    return build(builder, "Expand", build_scalar(builder, dtype, 0),
-                 build_ints(builder, (Ints){shape->dims, shape->rank}));
+static Value *build_static_zeros(Builder *builder, DType dtype, const Shape *shape) {
+    return build_zeros(builder, dtype, build_ints(builder, (Ints){shape->dims, shape->rank}));
 }
 
 // With every size known, the items go into their rows, and LiteRT can plan the memory beforehand.
 static Stack carry_rows(Circuit *circuit, Value *item, const Shape *shape) {
     Builder *inner = &circuit->inner;
     DType dtype = item->tensor.dtype;
-    int place = carry(circuit, build_zeros(circuit->outer, dtype, shape), *shape);
+    int place = carry(circuit, build_static_zeros(circuit->outer, dtype, shape), *shape);
     int64_t first_axis[MAX_RANK] = {1};
     Value *start = build(inner, "Mul", build_int32(inner, inner->graph->inputs.items[LOOP_TRIP]),
                          build_int32_list(inner, (Ints){first_axis, shape->rank}));
@@ -131,12 +126,11 @@ static Stack carry_elements(Circuit *circuit, Value *item) {
     Value *sizes = build_ints(circuit->outer, (Ints){empty.dims, empty.rank});
     Stack stack = {0};
     stack.items =
-        carry(circuit, build_zeros(circuit->outer, item->tensor.dtype, &SHAPE(0)), shape_of_rank(1));
+        carry(circuit, build_static_zeros(circuit->outer, item->tensor.dtype, &SHAPE(0)), shape_of_rank(1));
     stack.item_shape =
         carry(circuit, sizes, value_rank(item) == RANK_UNKNOWN ? shape_of_rank(1) : *value_shape(sizes));
     Value **next = circuit->next.items;
-    next[stack.items] = build_joined(
-        inner, 0, VALUES(next[stack.items], build(inner, "Reshape", item, build_size(inner, -1))));
+    next[stack.items] = build_joined(inner, 0, VALUES(next[stack.items], build_flat(inner, item)));
     next[stack.item_shape] = build(inner, "Shape", item);
     return stack;
 }
@@ -173,9 +167,9 @@ static void carry_operands(Circuit *circuit, const Node *loop) {
     Value **next = circuit->next.items;
     initial[LOOP_TRIP] = build_int(circuit->outer, 0);
     next[LOOP_TRIP] = build_with_number(inner, "Add", next[LOOP_TRIP], 1);
-    initial[LOOP_CONDITION] = initial[LOOP_CONDITION] ? build_single(circuit->outer, initial[LOOP_CONDITION])
+    initial[LOOP_CONDITION] = initial[LOOP_CONDITION] ? build_lone(circuit->outer, initial[LOOP_CONDITION])
                                                       : build_scalar(circuit->outer, RABBET_BOOL, true);
-    next[LOOP_CONDITION] = build_single(inner, next[LOOP_CONDITION]);
+    next[LOOP_CONDITION] = build_lone(inner, next[LOOP_CONDITION]);
 }
 
 // `limit` is the place of the trip count, or -1.
@@ -221,7 +215,7 @@ static Error *raise_loop(Raising *raising) {
     builder_inherit(&circuit.inner, loop);
     carry_operands(&circuit, loop);
     Value *trip_count = loop->inputs[LOOP_TRIP];
-    int limit = trip_count ? carry(&circuit, build_single(builder, trip_count), SHAPE_SCALAR) : -1;
+    int limit = trip_count ? carry(&circuit, build_lone(builder, trip_count), SHAPE_SCALAR) : -1;
     int carried_count = loop_carried_count(loop);
     Stack *stacks = ARENA_ARRAY(raising->scratch, Stack, loop->output_count);
     for (int port = carried_count; port < loop->output_count; port++) {

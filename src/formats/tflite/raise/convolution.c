@@ -198,8 +198,7 @@ static Value *build_mirrored(Builder *builder, Value *weights, int64_t groups) {
     Value *parts =
         build_ints(builder, INTS(groups, channels, shape.dims[1], shape_product(&shape, 2, shape.rank)));
     weights = build_permuted(builder, build_reshaped(builder, weights, VALUES(parts)), INTS(0, 2, 1, 3));
-    Value *back = build_size(builder, -1);
-    weights = build(builder, "Slice", weights, back, build_size(builder, INT64_MIN), back, back);
+    weights = build_backwards(builder, weights, -1);
     shape.dims[0] = groups * shape.dims[1];
     shape.dims[1] = channels;
     return build_reshaped(builder, weights, VALUES(build_ints(builder, (Ints){shape.dims, shape.rank})));

@@ -169,17 +169,9 @@ static bool reflects_once(const Value *x, const Value *before, const Value *afte
     return true;
 }
 
-static bool is_all_zero(const Value *value) {
-    for (int64_t i = 0; value_is_constant(value) && i < tensor_count(&value->tensor); i++) {
-        if (tensor_float(&value->tensor, i) != 0)
-            return false;
-    }
-    return value_is_constant(value);
-}
-
 static Error *raise_growing(Raising *raising, PadMode mode, Value *x, Value *before, Value *after) {
     Builder *builder = raising->builder;
-    if (is_all_zero(before) && is_all_zero(after))
+    if (value_is_all(before, 0) && value_is_all(after, 0))
         return tflite_raise_to_formula(raising, x);
     Value *pairs = build_int32(builder, build_joined(builder, 1,
                                                      VALUES(build_unsqueezed(builder, before, 1),
@@ -191,7 +183,7 @@ static Error *raise_growing(Raising *raising, PadMode mode, Value *x, Value *bef
     if (value_rank(x) != RANK_UNKNOWN)
         TRY(tflite_require_rank(raising, x, EDGE_RANK));
     Value *value = node_input(raising->node, PAD_VALUE);
-    if (!value || tensor_count(&value->tensor) == 0 || is_all_zero(value))
+    if (!value || tensor_count(&value->tensor) == 0 || value_is_all(value, 0))
         return tflite_raise_as(raising, "PAD", NO_ATTRIBUTES, VALUES(x, pairs));
     return tflite_raise_as(raising, "PADV2", NO_ATTRIBUTES, VALUES(x, pairs, build_lone(builder, value)));
 }

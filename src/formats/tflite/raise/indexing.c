@@ -155,7 +155,7 @@ static Error *raise_scatter(Raising *raising, int depth, Value *places) {
     Builder *builder = raising->builder;
     Value *x = raising->node->inputs[0];
     const char *reduction = node_string(raising->node, "reduction");
-    places = build(builder, "Reshape", places, build_size(builder, -1));
+    places = build_flat(builder, places);
     Value *updates = build_slices(builder, raising->node->inputs[2], build_dim(builder, places, 0), x, depth);
     Value *result = build_scattered(builder, reduction, build_own_slices(builder, x, depth), places, updates);
     if (!result)
@@ -194,7 +194,7 @@ static Error *raise_tensor_scatter(Raising *raising) {
     for (int i = 0; i <= axis; i++)
         places = build_next_place(builder, places, build_extent(builder, cache, i),
                                   i == axis ? positions : build_coordinates(builder, cache, i, axis + 1));
-    places = build(builder, "Reshape", places, build_size(builder, -1));
+    places = build_flat(builder, places);
     Value *updates = build_own_slices(builder, node->inputs[1], axis + 1);
     Value *result =
         build_scattered(builder, "none", build_own_slices(builder, cache, axis + 1), places, updates);

@@ -107,7 +107,7 @@ static Value *build_shares(Raising *raising, const Layer *layer, Shape before, S
     Value *sizes = build(builder, "Mul", build(builder, "Shape", layer->input),
                          build_ints(builder, (Ints){spatial, before.rank}));
     sizes = build(builder, "Add", sizes, build_ints(builder, (Ints){added, before.rank}));
-    Value *ones = build(builder, "Expand", build_scalar(builder, RABBET_FLOAT32, 1), sizes);
+    Value *ones = build_filled(builder, RABBET_FLOAT32, 1, sizes);
     return build_padded_mean(builder, &layer->window, ones, &before, &after);
 }
 

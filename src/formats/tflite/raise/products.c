@@ -22,7 +22,7 @@ static bool is_bias(const Value *bias, const Value *result) {
 static Value *emit_dense(Raising *raising, Value *x, Value *weights, Value *bias) {
     Builder *builder = raising->builder;
     if (bias && value_rank(bias) != 1)
-        bias = build(builder, "Reshape", bias, build_size(builder, -1));
+        bias = build_flat(builder, bias);
     AttributeList options = ATTRIBUTES(no_activation(), int_attribute("keep_num_dims", value_rank(x) != 2));
     return tflite_emit(builder, "FULLY_CONNECTED", options, VALUES(x, weights, bias), RABBET_FLOAT32,
                        *value_shape(raising->node->outputs[0]));
@@ -63,16 +63,14 @@ static Value *build_with_lists(Builder *builder, Value *left, Value *right) {
     bool is_left = value_rank(left) == 1;
     Value *product = build(builder, "MatMul", is_left ? build_unsqueezed(builder, left, 0) : left,
                            is_left ? right : build_unsqueezed(builder, right, 1));
-    return build(builder, "Squeeze", product,
-                 build_size(builder, is_left && value_rank(right) > 1 ? -2 : -1));
+    return build_without_axis(builder, product, is_left && value_rank(right) > 1 ? -2 : -1);
 }
 
 // LiteRT has no product of integer matrices.
 static Value *build_term_by_term(Builder *builder, Value *left, Value *right) {
     Value *terms =
         build(builder, "Mul", build_unsqueezed(builder, left, -1), build_unsqueezed(builder, right, -3));
-    return build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)), terms,
-                      build_size(builder, -2));
+    return build_reduced_along(builder, "ReduceSum", terms, -2);
 }
 
 static Error *raise_matmul(Raising *raising) {
@@ -119,7 +117,7 @@ static Error *raise_gemm(Raising *raising) {
     Value *product =
         is_dense ? emit_dense(raising, left, right, NULL) : build(builder, "MatMul", left, right);
     product = build_scaled(builder, product, alpha);
-    return raise_to(raising, addend ? build(builder, "Add", product, addend) : product);
+    return raise_to(raising, build_biased(builder, product, addend));
 }
 
 static const TfliteRaisingRule rules[] = {

@@ -46,7 +46,7 @@ static Value *build_parameter(Builder *builder, const Node *node, int slot) {
         return build_aligned(builder, parameter, x, axis);
     Value *places = build_counting(builder, build_dim(builder, x, (int)axis));
     Value *blocks = build(builder, "Div", places, build_int(builder, node_int(node, "block_size")));
-    return build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), parameter, blocks);
+    return build_taken(builder, parameter, axis, blocks);
 }
 
 static Value *build_dequantized(Builder *builder, const Node *node) {
@@ -65,8 +65,7 @@ static Value *build_quantized(Builder *builder, const Node *node) {
     x = build(builder, "Round", build(builder, "Div", x, build_parameter(builder, node, SCALE)));
     if (node_input(node, ZERO_POINT))
         x = build(builder, "Add", x, build_parameter(builder, node, ZERO_POINT));
-    x = build(builder, "Clip", x, build_scalar(builder, RABBET_FLOAT32, least),
-              build_scalar(builder, RABBET_FLOAT32, least + count - 1));
+    x = build_clamped(builder, x, least, least + count - 1);
     return build_cast(builder, x, dtype);
 }
 

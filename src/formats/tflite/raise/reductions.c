@@ -108,16 +108,10 @@ static bool expand_log_sum_exp(Builder *builder, const Node *node, Value **out_r
 
 // ---- The places of extremes ----
 
-static Value *build_first_extreme(Builder *builder, const char *op_name, Value *x, int64_t axis) {
-    return build_with(builder, op_name, ATTRIBUTES(int_attribute("axis", axis), int_attribute("keepdims", 0)),
-                      x);
-}
-
 static Value *build_last_extreme(Builder *builder, const char *op_name, Value *x, int64_t axis) {
-    Value *backwards = build(builder, "Slice", x, build_size(builder, -1), build_size(builder, INT64_MIN),
-                             build_size(builder, axis), build_size(builder, -1));
+    Value *backwards = build_backwards(builder, x, axis);
     Value *last = build_with_number(builder, "Sub", build_extent(builder, x, axis), 1);
-    return build(builder, "Sub", last, build_first_extreme(builder, op_name, backwards, axis));
+    return build(builder, "Sub", last, build_extreme_along(builder, op_name, backwards, axis));
 }
 
 static Error *raise_place_of_extreme(Raising *raising) {
@@ -137,7 +131,7 @@ static Error *raise_place_of_extreme(Raising *raising) {
         return tflite_raise_as(raising, tflite_op_of(raising),
                                ATTRIBUTES(int_attribute("output_type", TFLITE_INT64)),
                                VALUES(x, build_int32_scalar(builder, axis)));
-    Value *places = (takes_last ? build_last_extreme : build_first_extreme)(builder, node->op_name, x, axis);
+    Value *places = (takes_last ? build_last_extreme : build_extreme_along)(builder, node->op_name, x, axis);
     return raise_to(raising, node_int(node, "keepdims") ? build_unsqueezed(builder, places, axis) : places);
 }
 
@@ -145,7 +139,7 @@ static bool expand_hardmax(Builder *builder, const Node *node, Value **out_resul
     Value *x = node->inputs[0];
     int64_t axis = axis_of(node);
     return expand_to(out_results, build_with(builder, "OneHot", ATTRIBUTES(int_attribute("axis", axis)),
-                                             build_first_extreme(builder, "ArgMax", x, axis),
+                                             build_extreme_along(builder, "ArgMax", x, axis),
                                              build_extent(builder, x, axis),
                                              build_floats(builder, LIST_LITERAL(Floats, float, 0, 1))));
 }

@@ -105,8 +105,7 @@ static Value *build_length(Raising *raising, const Resize *resize, int index) {
     int place = index;
     for (int i = 0; i < named.count; i++)
         place = axis_from_front(named.items[i], resize->rank) == index ? i : place;
-    return build_cast(builder, build(builder, "Gather", node->inputs[SIZES], build_size(builder, place)),
-                      RABBET_INT64);
+    return build_cast(builder, build_member(builder, node->inputs[SIZES], place), RABBET_INT64);
 }
 
 // Resizes the axis `first` and the next, of an image or, as a row of one channel, of a tensor of three axes.
@@ -128,7 +127,7 @@ static Value *emit_native(Raising *raising, const Resize *resize, int first, Sam
         tflite_emit(builder, resize->mode == RESIZE_LINEAR ? "RESIZE_BILINEAR" : "RESIZE_NEAREST_NEIGHBOR",
                     options, VALUES(x, build_int32(builder, sizes)), x->tensor.dtype, shape);
     if (resize->rank == 3)
-        return build(builder, "Squeeze", y, build_size(builder, 3));
+        return build_without_axis(builder, y, 3);
     return is_planar ? build_permuted(builder, y, INTS(0, 3, 1, 2)) : y;
 }
 
@@ -153,7 +152,7 @@ static Value *build_tap(Builder *builder, Value *x, const ResizeTaps *taps, cons
         ((int32_t *)sources->tensor.data)[i] = exists ? (int32_t)taps->sources[tap] : 0;
         ((float *)weights->tensor.data)[i] = exists ? (float)taps->weights[tap] : 0;
     }
-    Value *picked = build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", axis)), x, sources);
+    Value *picked = build_taken(builder, x, axis, sources);
     return resize->mode == RESIZE_NEAREST
                ? picked
                : build(builder, "Mul", picked, build_aligned(builder, weights, x, axis));

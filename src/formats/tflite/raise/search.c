@@ -11,7 +11,7 @@
 static Value *build_opposite(Builder *builder, Value *x) {
     if (dtype_is_float(x->tensor.dtype))
         return build(builder, "Neg", x);
-    return build(builder, "Sub", build_scalar(builder, x->tensor.dtype, -1), x);
+    return build_from_number(builder, "Sub", -1, x);
 }
 
 static Value *build_swapped_with_last(Builder *builder, Value *x, int64_t axis) {
@@ -85,7 +85,7 @@ static Error *raise_unique(Raising *raising) {
     Value *x = raising->node->inputs[0];
     if (raising_has(raising, "axis") && value_rank(x) != 1)
         return tflite_refuse(raising, "along an axis");
-    x = build(builder, "Reshape", x, build_size(builder, -1));
+    x = build_flat(builder, x);
     Node *unique = tflite_emit_node(builder, "UNIQUE",
                                     ATTRIBUTES(int_attribute("idx_out_type", TFLITE_INT32)), VALUES(x), 2);
     Value *values = tflite_add_output(unique, 0, x->tensor.dtype, *value_shape(raising->node->outputs[0]));
@@ -160,8 +160,8 @@ static Suppression prepare_suppression(Builder *builder, const Node *node) {
     build_sorted(builder, scores, true, sorted);
     Value *passes = build(builder, "Greater", scores,
                           build_parameter(builder, node, SCORE_THRESHOLD, RABBET_FLOAT32, -INFINITY));
-    Value *passing = build_with(builder, "ReduceSum", ATTRIBUTES(int_attribute("keepdims", 0)),
-                                build_cast(builder, passes, RABBET_FLOAT32), build_size(builder, 2));
+    Value *passing =
+        build_reduced_along(builder, "ReduceSum", build_cast(builder, passes, RABBET_FLOAT32), 2);
     Value *count = build_extent(builder, scores, 2);
     Value *most =
         build_with_number(builder, "Max", build_parameter(builder, node, MOST_PER_CLASS, RABBET_INT64, 0), 0);

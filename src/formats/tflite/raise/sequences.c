@@ -181,8 +181,8 @@ static Node *find_append(const Reading *reading) {
 
 // What has been joined so far takes the item's other sizes, which it lacks while it is empty.
 static Value *build_appended(Builder *builder, Value *joined, Value *item, int axis) {
-    Value *before = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", axis)), item);
-    Value *after = build_with(builder, "Shape", ATTRIBUTES(int_attribute("start", axis + 1)), item);
+    Value *before = build_dims(builder, item, 0, axis);
+    Value *after = build_dims(builder, item, axis + 1, MAX_RANK);
     Value *fitted = build_reshaped(builder, joined, VALUES(before, build_dim(builder, joined, axis), after));
     return build_joined(builder, axis, VALUES(fitted, item));
 }
@@ -201,9 +201,9 @@ static bool join_in_loop(const Reading *reading) {
     Tensor type = tensor_like(&concat->outputs[0]->tensor, shape_of_rank(rank));
     int64_t zeros[MAX_RANK] = {0};
     node_set_input(loop, reading->slot,
-                   reading->items.count > 0 ? build_concatenated(reading, concat)
-                                            : build(outer, "Expand", build_scalar(outer, type.dtype, 0),
-                                                    build_ints(outer, (Ints){zeros, rank})));
+                   reading->items.count > 0
+                       ? build_concatenated(reading, concat)
+                       : build_zeros(outer, type.dtype, build_ints(outer, (Ints){zeros, rank})));
     Builder inner = builder_before(append);
     Value *item = append->inputs[1];
     append->inputs[0]->tensor = result->tensor = type;
@@ -315,7 +315,7 @@ static Error *raise_split(Raising *raising) {
         items[i] = build_stretch(builder, x, axis, build_size(builder, i * chunk),
                                  build_size(builder, (i + 1) * chunk));
         if (!sizes && !node_int(node, "keepdims"))
-            items[i] = build(builder, "Squeeze", items[i], build_size(builder, axis));
+            items[i] = build_without_axis(builder, items[i], axis);
     }
     return raise_to(raising, build_sequence(builder, node->outputs[0], (ValueList){items, (int)count}));
 }

@@ -65,8 +65,7 @@ static Error *raise_flatten(Raising *raising) {
 static Value *build_axis_mask(Builder *builder, Value *axes, int rank) {
     Value *listed = build_unsqueezed(builder, build_with_number(builder, "Mod", axes, rank), 1);
     Value *matches = build(builder, "Equal", listed, build_counting(builder, build_size(builder, rank)));
-    return build_with(builder, "ReduceMax", ATTRIBUTES(int_attribute("keepdims", 0)), matches,
-                      build_size(builder, 0));
+    return build_reduced_along(builder, "ReduceMax", matches, 0);
 }
 
 static Error *raise_squeeze(Raising *raising) {

@@ -79,7 +79,7 @@ static Value *build_rfft(Builder *builder, Value *rows, const Transform *transfo
 }
 
 static Value *build_transform(Builder *builder, Value *x, const Transform *transform) {
-    Value *outer = build_with(builder, "Shape", ATTRIBUTES(int_attribute("end", -2)), x);
+    Value *outer = build_dims(builder, x, 0, -2);
     Value *rows = build(builder, "Reshape", build_fitted(builder, x, transform->samples),
                         build_ints(builder, INTS(-1, transform->samples * transform->parts)));
     Value *spectra = fits_rfft(transform) ? build_rfft(builder, rows, transform)
@@ -156,7 +156,7 @@ static Error *raise_stft(Raising *raising) {
     Value *starts = build(builder, "Range", build_int(builder, 0), build(builder, "Squeeze", limit), step);
     Value *places = build(builder, "Add", build_unsqueezed(builder, starts, 1),
                           build_counting(builder, build_size(builder, length)));
-    Value *frames = build_with(builder, "Gather", ATTRIBUTES(int_attribute("axis", 1)), signal, places);
+    Value *frames = build_taken(builder, signal, 1, places);
     if (window) {
         Value *column = build_unsqueezed(builder, build_cast(builder, window, signal->tensor.dtype), 1);
         frames = build(builder, "Mul", frames, column);

@@ -132,8 +132,7 @@ static Error *raise_trees(Raising *raising) {
         places = build_level(builder, &tables, x, places);
     TreeAggregate aggregate = (TreeAggregate)CLAMP(node_int(node, "aggregate"), TREE_SUM, TREE_MAX);
     Value *votes = tflite_emit_gather(builder, build_leaf_scores(builder->graph, node, aggregate), 0, places);
-    Value *scores = build_with(builder, aggregates[aggregate].op_name,
-                               ATTRIBUTES(int_attribute("keepdims", 0)), votes, build_size(builder, 1));
+    Value *scores = build_reduced_along(builder, aggregates[aggregate].op_name, votes, 1);
     if (aggregate != TREE_SUM)
         scores = build(builder, "Where",
                        build_with_number(builder, "Equal", scores, aggregates[aggregate].no_vote),

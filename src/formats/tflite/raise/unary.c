@@ -7,11 +7,6 @@
 #define CASTABLE \
     (TFLITE_MOVABLE | DTYPE(UINT16) | DTYPE(UINT32) | DTYPE(FLOAT16) | DTYPE(BFLOAT16) | DTYPE(FLOAT64))
 
-// A binary op on a number and the value.
-static Value *build_from_number(Builder *builder, const char *op_name, double number, Value *value) {
-    return build(builder, op_name, build_scalar(builder, value->tensor.dtype, number), value);
-}
-
 static Error *raise_abs(Raising *raising) {
     Builder *builder = raising->builder;
     Value *x = raising->node->inputs[0];

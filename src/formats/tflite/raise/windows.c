@@ -27,8 +27,7 @@ Error *layer_begin(Raising *raising, const Value *weights, Layer *out_layer) {
 
 Error *layer_finish(Raising *raising, const Layer *layer, Value *result) {
     Builder *builder = raising->builder;
-    return raise_to(raising,
-                    layer->was_flat ? build(builder, "Squeeze", result, build_size(builder, 1)) : result);
+    return raise_to(raising, layer->was_flat ? build_without_axis(builder, result, 1) : result);
 }
 
 static bool axis_is_same(const WindowAxis *axis) {
