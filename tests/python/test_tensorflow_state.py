@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from binding import Program, RabbetError
 from oracle import assert_outputs, floats
+from tensorflow.python.framework import op_def_library
 from tensorflow.python.ops import control_flow_util
 from tensorflow_oracle import check_function, make_graph, tf
 
@@ -96,6 +97,83 @@ def test_resource_ops():
         )
 
     check_function(function, X, np.int32([3, 1]))
+
+
+ROWS = np.int32([3, 1, 3])
+PLACES = np.int64([[3, 0], [1, 2], [3, 0]])
+
+
+def check_scatters(prefix, reductions, indices, updates):
+    """Each op has a variable of its own, and meets one place twice unless it overwrites."""
+
+    def scatter(op, x, indices, updates):
+        if op.startswith("Resource"):
+            variable = raw.VarHandleOp(dtype=x.dtype, shape=X.shape, shared_name=op)
+            assign, read = raw.AssignVariableOp, lambda: raw.ReadVariableOp(resource=variable, dtype=x.dtype)
+        else:
+            variable = raw.Variable(dtype=x.dtype, shape=X.shape, shared_name=op)
+            assign, read = raw.Assign, lambda: raw.RefIdentity(input=variable) * 2
+        count = 2 if op.endswith("Update") else 3
+        return in_turn(
+            lambda: assign.__wrapped__(variable, x * 2),
+            lambda: getattr(raw, op).__wrapped__(variable, indices[:count], updates[:count]),
+            read,
+        )[-1]
+
+    def function(*operands):
+        return [scatter(prefix + reduction, *operands) for reduction in reductions.split()]
+
+    check_function(function, X, indices, updates)
+    check_function(function, np.int32(X * 9), indices, np.int32(updates * 9))
+
+
+def test_scatters_of_rows():
+    check_scatters("Scatter", "Update Add Sub Mul Min Max", ROWS, floats(3, 3, seed=1))
+
+
+@pytest.mark.parametrize("prefix", ["ScatterNd", "ResourceScatterNd"])
+def test_scatters_of_elements(prefix):
+    check_scatters(prefix, "Update Add Sub Min Max", PLACES, floats(3, seed=1))
+
+
+def test_a_reference_is_initialized_by_its_assignment():
+    def function(x):
+        assigned, untouched = (raw.VariableV2(dtype=tf.float32, shape=X.shape) for _ in range(2))
+        with tf.control_dependencies([raw.Assign(ref=assigned, value=x)]):
+            return [raw.IsVariableInitialized(ref=variable) for variable in (assigned, untouched)]
+
+    check_function(function, X)
+
+
+def test_one_op_reads_several_variables():
+    def function(x):
+        handles = [raw.VarHandleOp(dtype=tf.float32, shape=X.shape, shared_name=name) for name in "ab"]
+        steps = [raw.AssignVariableOp(resource=each, value=x + i) for i, each in enumerate(handles)]
+        with tf.control_dependencies(steps):
+            return op_def_library.apply_op(
+                "_ReadVariablesOp", "read", resources=handles, dtypes=[tf.float32] * 2
+            )
+
+    check_function(function, X)
+
+
+@pytest.mark.parametrize("is_carried", [False, True])
+def test_a_loop_assigns_through_a_reference(monkeypatch, is_carried):
+    monkeypatch.setattr(control_flow_util, "ENABLE_CONTROL_FLOW_V2", False)
+
+    def function(x):
+        total = raw.Assign(ref=raw.VariableV2(dtype=tf.float32, shape=X.shape), value=x * 2)
+
+        def trip(i, *carried):
+            added = raw.AssignAdd(ref=carried[0] if is_carried else total, value=x)
+            with tf.control_dependencies([added]):
+                return [i + 1, added][: 1 + is_carried]
+
+        results = tf.while_loop(lambda i, *_: i < 3, trip, [0, total][: 1 + is_carried])
+        with tf.control_dependencies(tf.nest.flatten(results)):
+            return total + 1, tf.nest.flatten(results)[-1] * 2
+
+    check_function(function, X)
 
 
 def test_a_variable_without_a_value_is_named():

@@ -156,12 +156,24 @@ static Value *take_contents(Nester *nester, Scope *scope, const Value *value) {
         ->outputs[0];
 }
 
+static bool gives_reference(const Nester *nester, const Node *node) {
+    for (int port = 0; port < node->output_count; port++) {
+        if (node->outputs[port])
+            return nester->survey->is_reference[node->outputs[port]->index];
+    }
+    return false;
+}
+
+// For a node that passes the value on, as a reference if it can.
+static Value *take_for(Nester *nester, Scope *scope, const Value *value, const Node *reader) {
+    return (gives_reference(nester, reader) ? take : take_contents)(nester, scope, value);
+}
+
 // ---- Plain nodes ----
 
 static bool passes_on(const Nester *nester, const Node *node) {
-    bool is_reference =
-        node->output_count > 0 && node->outputs[0] && nester->survey->is_reference[node->outputs[0]->index];
-    return tensorflow_flow_role(node) != FLOW_NONE || (is_reference && !tensorflow_gives_reference(node));
+    return tensorflow_flow_role(node) != FLOW_NONE ||
+           (gives_reference(nester, node) && !tensorflow_gives_reference(node));
 }
 
 // A loop's Switches do not ask for its condition, which would then be evaluated twice on each trip.
@@ -176,9 +188,7 @@ static void ask_operands(Nester *nester, Scope *scope, const Node *node) {
 static void finish_plain(Nester *nester, Task *task) {
     const Node *node = task->node;
     if (passes_on(nester, node)) {
-        FlowRole role = tensorflow_flow_role(node);
-        bool takes_contents = role == FLOW_NEXT_ITERATION || role == FLOW_LOOP_CONDITION;
-        Value *input = (takes_contents ? take_contents : take)(nester, task->scope, node->inputs[0]);
+        Value *input = take_for(nester, task->scope, node->inputs[0], node);
         for (int port = 0; port < node->output_count; port++)
             task->outputs[port] = input;
         return;
@@ -192,7 +202,11 @@ static void finish_plain(Nester *nester, Task *task) {
     Node *copy = NULL;
     Error *error = restate_node(nester->restater, nester->survey, node, task->scope->graph,
                                 (ValueList){inputs, node->input_count}, &copy);
-    task->outputs = copy->outputs;
+    // An assignment gives its reference back, so a loop that carries one is seen to keep the same variable.
+    if (tensorflow_access(node) == ACCESS_ASSIGNS && node->output_count == 1 && node_input(node, 0))
+        task->outputs[0] = inputs[0];
+    else
+        task->outputs = copy->outputs;
     if (error)
         fail(nester, node, error);
 }
@@ -369,8 +383,10 @@ static void finish_loop(Nester *nester, Task *task) {
     graph_add_output(condition->graph, "", take(nester, condition, task->frame->trip->selector));
     for (int i = 0; i < loop->merges.count; i++) {
         const Node *merge = loop->merges.items[i];
-        graph_add_output(body->graph, "", take(nester, body, merge->inputs[tensorflow_back_slot(merge)]));
-        loop->arguments.items[i] = take_contents(nester, task->scope, loop_operand(merge, false)->inputs[0]);
+        graph_add_output(body->graph, "",
+                         take_for(nester, body, merge->inputs[tensorflow_back_slot(merge)], merge));
+        loop->arguments.items[i] =
+            take_for(nester, task->scope, loop_operand(merge, false)->inputs[0], merge);
     }
     char *wishes = ARENA_ARRAY(nester->arena, char, loop->arguments.count + 1);
     for (int i = 0; i < loop->arguments.count; i++) {
@@ -431,7 +447,7 @@ static void finish(Nester *nester, Task *task) {
     if (task->frame)
         finish_loop(nester, task);
     else if (role == FLOW_EXIT)
-        task->outputs[0] = take_contents(nester, task->construct->after, task->node->inputs[0]);
+        task->outputs[0] = take_for(nester, task->construct->after, task->node->inputs[0], task->node);
     else if (role == FLOW_MERGE)
         finish_merge(nester, task);
     else

@@ -59,8 +59,10 @@ static void find_needed(Survey *survey) {
 static void find_references(Survey *survey) {
     FOR_EACH_NODE (node, survey->graph) {
         FlowRole role = tensorflow_flow_role(node);
-        bool passes_on = role == FLOW_SWITCH || role == FLOW_ENTER || node_is(node, "Identity") ||
-                         node_is(node, "RefIdentity");
+        bool is_carried = node_is(node, "RefMerge") && tensorflow_back_slot(node) > 0;
+        bool passes_on = role == FLOW_SWITCH || role == FLOW_ENTER || is_carried ||
+                         node_is(node, "Identity") || node_is(node, "RefIdentity") ||
+                         node_is(node, "RefNextIteration") || node_is(node, "RefExit");
         bool is_reference = passes_on ? node_input(node, 0) && survey->is_reference[node->inputs[0]->index]
                                       : tensorflow_gives_reference(node);
         for (int port = 0; port < node->output_count; port++) {
