@@ -4,10 +4,11 @@ import circle_schema
 import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from binding import Program, RabbetError
 from command_line import rabbet
 from flatbuffers import flexbuffers
-from litert import RELU, SAME, VALID, LiteRT, Tensor, check_op, fixed, ints, op_net, options
+from litert import RELU, SAME, VALID, LiteRT, Net, Tensor, check_net, check_op, fixed, ints, op_net, options
 from oracle import BACKENDS, expected_outputs, floats
 
 PADDING_CODES = {SAME: 1, VALID: 2}
@@ -75,13 +76,31 @@ def test_transposed_convolution_with_bias(padding, kernel, size):
     check_op("Convolution2DTransposeBias", x, weights, bias, custom=custom, expected=expected)
 
 
+def check_with_xnnpack(net):
+    """LiteRT runs MediaPipe's ops only in its default delegate."""
+    oracle = LiteRT(net.serialize())
+    oracle.interpreter = Interpreter(model_content=net.serialize())
+    check_net(net, expected=list(oracle.run(net.main.feeds).values()))
+
+
+@pytest.mark.parametrize("kernel", [2, 3, 4])
+@pytest.mark.parametrize("size", [(8, 10), (7, 9)])
+def test_a_transposed_convolution_has_the_size_that_the_file_declares(kernel, size):
+    operands = floats(1, 4, 5, 3), fixed(floats(2, kernel, kernel, 3)), fixed(floats(2))
+    layer = {
+        "results": Tensor(shape=(1, *size, 2)),
+        "custom": np.int32([PADDING_CODES[SAME], 2, 2]).tobytes(),
+    }
+    check_with_xnnpack(op_net("Convolution2DTransposeBias", *operands, **layer))
+
+
 def pool_options(padding, strides, kernel):
     return np.int32([PADDING_CODES[padding], *strides[::-1], *kernel[::-1], 0, 0, 0, 0, 0]).tobytes()
 
 
 @pytest.mark.parametrize(("padding", "pads"), [(VALID, [(0, 0), (0, 0)]), (SAME, [(1, 1), (0, 1)])])
 def test_pooling_with_indices(padding, pads):
-    x = floats(2, 7, 5, 3)
+    x = floats(2, 7, 5, 3).round()  # the first of equals wins
     padded = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=-np.inf)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 2), (1, 2))[:, ::2]
     taps = windows.reshape(*windows.shape[:4], 6)
@@ -99,6 +118,27 @@ def test_unpooling():
     expected[image, row, column, channel] = x
     for indices in (np.float32(taps + 0.1), np.int32((row * 12 + column) * 2 + channel)):
         check_op("MaxUnpooling2D", x, indices, custom=pool_options(SAME, (2, 3), (2, 3)), expected=[expected])
+
+
+@pytest.mark.parametrize("strides", [(1, 2), (3, 5), (1, 4)])
+def test_unpooling_with_windows_that_overlap_or_leave_gaps(strides):
+    x = floats(2, 3, 4, 2)
+    taps = np.random.default_rng(0).integers(0, 6, x.shape)
+    pads = np.maximum(np.subtract(strides, (2, 3)) * (2, 3) // 2, 0)
+    expected = np.zeros((2, 6, 12, 2), np.float32)
+    for (image, *window, channel), tap in np.ndenumerate(taps):
+        row, column = np.multiply(window, strides) - pads + divmod(tap, 3)
+        if 0 <= row < 6 and 0 <= column < 12:
+            expected[image, row, column, channel] = x[image, *window, channel]
+    custom = pool_options(VALID, strides, (2, 3))
+    check_op("MaxUnpooling2D", x, np.float32(taps + 0.1), custom=custom, expected=[expected])
+
+
+def test_unpooling_what_was_pooled():
+    net, x, custom = Net(), floats(1, 4, 6, 3), pool_options(VALID, (2, 3), (2, 3))
+    pooled = net.main.op("MaxPoolingWithArgmax2D", x, results=[Tensor(shape=(1, 2, 2, 3))] * 2, custom=custom)
+    net.main.give(net.main.op("MaxUnpooling2D", *pooled, results=Tensor(shape=x.shape), custom=custom))
+    check_with_xnnpack(net)
 
 
 def test_ops_of_tensorflow():

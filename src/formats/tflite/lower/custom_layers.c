@@ -1,6 +1,7 @@
 // MediaPipe's custom layers, and the TensorFlow ops that Circle files hold as custom ones.
 #include <inttypes.h>
 
+#include "formats/formulas/extents.h"
 #include "formats/tflite/lower/families.h"
 #include "formats/tflite/lower/layers.h"
 
@@ -39,7 +40,22 @@ static Value *build_reach(Builder *builder, Value *x, Value *kernel, Value *stri
     return build(builder, "Add", build(builder, "Mul", last, strides), kernel);
 }
 
-// SAME takes off as much padding as a convolution would add to the input.
+// Several sizes of the result suit SAME. The file's own holds, as in XNNPACK, unless the input was resized.
+static Value *build_declared_sizes(Lowering *lowering, const Sliding *sliding) {
+    const Node *node = lowering->node;
+    if (!sliding->is_same || node->output_count == 0 || !node->outputs[0] ||
+        value_rank(node->outputs[0]) != 4)
+        return NULL;
+    const Dim *sizes = value_shape(node->outputs[0])->dims + 1;
+    for (int i = 0; i < 2; i++) {
+        Dim given = shape_dim(value_shape(lowering_input(lowering, 0)), 1 + i);
+        if (sizes[i] <= 0 || divide_up(sizes[i], sliding->strides[i]) != given)
+            return NULL;
+    }
+    return build_ints(lowering->builder, (Ints){sizes, 2});
+}
+
+// Otherwise SAME takes off as much padding as a convolution would add to the input, as in MediaPipe's kernel.
 static Error *lower_transposed_convolution(Lowering *lowering) {
     Builder *builder = lowering->builder;
     WindowOptions options;
@@ -53,7 +69,8 @@ static Error *lower_transposed_convolution(Lowering *lowering) {
         Value *kept = build_with_number(builder, "Add", build(builder, "Mod", last, strides), 1);
         kernel = build(builder, "Min", kernel, kept);
     }
-    Value *sizes = build_reach(builder, x, kernel, strides);
+    Value *sizes = build_declared_sizes(lowering, &options.sliding);
+    sizes = sizes ? sizes : build_reach(builder, x, kernel, strides);
     weights = build_permuted_weights(builder, weights, INTS(3, 0, 1, 2));
     return lower_to(lowering, build_transposed_convolution(builder, &options.sliding, 1, x, weights,
                                                            tflite_bias(lowering, 0), sizes));
@@ -114,6 +131,32 @@ static Value *build_scattered(Builder *builder, Value *x, Value *indices, Value 
                       build(builder, "Flatten", x));
 }
 
+// For windows that overlap or leave gaps. The result has the same size all the same, and is the middle of
+// what they cover, or that and zeros after it. Of two elements for one place, the later stays.
+static Value *build_strided_spread(Builder *builder, const WindowOptions *options, Value *x, Value *indices) {
+    Value *kernel = build_ints(builder, (Ints){options->kernel, 2});
+    Value *sizes = build(builder, "Mul", build_dims(builder, x, 1, 3), kernel);
+    Value *reach = build_reach(builder, x, kernel, build_ints(builder, (Ints){options->sliding.strides, 2}));
+    reach = build(builder, "Max", reach, sizes);
+    Value *shape =
+        build_joined(builder, 0, VALUES(build_dim(builder, x, 0), reach, build_dim(builder, x, 3)));
+    Value *taps = build_cast(builder, indices, RABBET_INT64);
+    Value *width = build_int(builder, options->kernel[1]);
+    Value *offsets[] = {build(builder, "Div", taps, width), build(builder, "Mod", taps, width),
+                        build_int(builder, 0)};
+    Value *places = build_int(builder, 0);
+    for (int i = 0; i < 3; i++) {
+        Value *starts = build(builder, "Mul", build_counting(builder, build_dim(builder, x, 1 + i)),
+                              build_int(builder, i < 2 ? options->sliding.strides[i] : 1));
+        places = build(builder, "Add", build(builder, "Mul", places, build_member(builder, shape, 1 + i)),
+                       build(builder, "Add", offsets[i], build_aligned(builder, starts, x, 1 + i)));
+    }
+    Value *y = build_reshaped(builder, build_scattered(builder, x, places, shape), VALUES(shape));
+    Value *first = build_with_number(builder, "Div", build(builder, "Sub", reach, sizes), 2);
+    return build(builder, "Slice", y, first, build(builder, "Add", first, sizes),
+                 build_ints(builder, INTS(1, 2)));
+}
+
 // MediaPipe's indices are floats, as above. TensorFlow Addons' op of the same name has integer ones.
 static Error *lower_unpool(Lowering *lowering) {
     Builder *builder = lowering->builder;
@@ -123,7 +166,7 @@ static Error *lower_unpool(Lowering *lowering) {
     Value *indices = lowering_input(lowering, 1);
     bool counts_taps = dtype_is_float(indices->tensor.dtype);
     if (counts_taps && memcmp(options.kernel, options.sliding.strides, sizeof options.kernel) != 0)
-        return error_unsupported("with indices that count taps, the strides must be the window's size");
+        return lower_to(lowering, build_strided_spread(builder, &options, x, indices));
     Value *strides = build_ints(builder, (Ints){options.sliding.strides, 2});
     Value *kernel = options.sliding.is_same ? strides : build_ints(builder, (Ints){options.kernel, 2});
     Value *sizes = build_reach(builder, x, kernel, strides);
