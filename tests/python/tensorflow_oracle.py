@@ -52,7 +52,12 @@ def check_function(function, *operands, expected=None, rtol=1e-4, atol=1e-5):
     return program
 
 
-def check_op(op, expected=None, rtol=1e-4, atol=1e-5, **arguments):
+def backdate(version):
+    """Gives the graph that is being built an early version, in which TensorFlow still runs retired ops."""
+    tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": version}))
+
+
+def check_op(op, expected=None, rtol=1e-4, atol=1e-5, graph_version=None, **arguments):
     """Checks one of tf.raw_ops. NumPy values, constant()s and lists of them are its operands."""
 
     def is_operand(value):
@@ -63,6 +68,8 @@ def check_op(op, expected=None, rtol=1e-4, atol=1e-5, **arguments):
     operands = {name: value for name, value in arguments.items() if is_operand(value)}
 
     def function(*tensors):
+        if graph_version:
+            backdate(graph_version)
         return getattr(tf.raw_ops, op)(**{**arguments, **dict(zip(operands, tensors, strict=True))})
 
     return check_function(function, *operands.values(), expected=expected, rtol=rtol, atol=atol)

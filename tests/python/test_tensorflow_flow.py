@@ -97,6 +97,37 @@ def test_logs_and_assertions_are_left_out(either_form):
     check_cases(function, *BOTH)
 
 
+def test_summaries_are_left_out():
+    def function(x):
+        writer = raw.SummaryWriter(shared_name="writer")
+        on = {"writer": writer, "step": 0}
+        waits = [
+            raw.WriteAudioSummary(**on, tag="a", tensor=x, sample_rate=8000.0),
+            raw.WriteHistogramSummary(**on, tag="b", values=x),
+            raw.WriteImageSummary(**on, tag="c", tensor=x[None, ..., None], bad_color=[0, 0, 0, 0]),
+            raw.WriteRawProtoSummary(**on, tensor=raw.ScalarSummary(tags="d", values=x[0, 0])),
+            raw.WriteScalarSummary(**on, tag="e", value=x[0, 0]),
+            raw.WriteSummary(**on, tag="f", tensor=x, summary_metadata=""),
+            raw.FlushSummaryWriter(writer=writer),
+        ]
+        with tf.control_dependencies(waits):
+            return -x
+
+    assert check_function(function, X, expected=[-X]).ops() == ["Neg"]
+
+
+def test_a_trigger_may_wait_for_anything_but_a_branch():
+    def triggered(x, awaited):
+        with tf.control_dependencies([-awaited]):
+            trigger = raw.ControlTrigger()
+        with tf.control_dependencies([trigger]):
+            return x + 1
+
+    check_function(lambda x: triggered(x, x), X)
+    with pytest.raises(RabbetError, match="outside its branch"):
+        compile_graph(*make_graph(lambda x, p: triggered(x, raw.Switch(data=x, pred=p)[1]), X, True))
+
+
 def test_an_unknown_op_that_is_awaited_is_refused():
     def function(x):
         with tf.control_dependencies([tf.numpy_function(print, [x], [])]):
@@ -194,12 +225,32 @@ def test_any_tensor_is_a_condition(known_rank):
         assert compile_graph(graph, ["x"], ["y"]).run({"x": array})["y"] == truth
 
 
+def test_any_tensor_has_a_truth():
+    conditions = [np.float32(0), np.int32(-2), np.False_, np.zeros(1), np.zeros((2, 0))]
+    check_function(lambda *tensors: [raw.ToBool(input=x) for x in tensors], *conditions)
+
+
 def cases(x, index):
     return tf.switch_case(index, [lambda n=n: tf.tanh(x * n) * x for n in (1.0, 2.0, 3.0, 4.0, 5.0)])
 
 
 def test_cases():
     check_cases(cases, *[(X, np.int32(index)) for index in range(-1, 7)])
+
+
+def test_cases_with_state():
+    def function(x, index):
+        return tf.switch_case(index, [lambda: x + tf.random.uniform([], 1, 1), lambda: -x])
+
+    check_cases(function, *[(X, np.int32(index)) for index in (0, 1, 2)])
+
+
+def test_an_optional_tells_whether_it_has_a_value():
+    def function(x):
+        optionals = raw.OptionalFromValue(components=[x]), raw.OptionalNone()
+        return [raw.OptionalHasValue(optional=optional) for optional in optionals]
+
+    check_function(function, X)
 
 
 def test_optionals_carry_values_to_a_gradient():
@@ -327,6 +378,25 @@ def test_tensor_lists():
         lists = pushed, rest, longer, list_ops.tensor_list_resize(items, 4)
         shape = list_ops.tensor_list_element_shape(items, tf.int64)
         return last, shape, [list_ops.tensor_list_stack(each, tf.float32) for each in lists]
+
+    check_function(function, X)
+
+
+def test_scattering_into_new_lists_and_joining_them():
+    def function(x, indices):
+        scatter = {"tensor": x, "indices": indices, "element_shape": [2, 3]}
+        lists = raw.TensorListScatter(**scatter), raw.TensorListScatterV2(**scatter, num_elements=5)
+        joined = raw.TensorListConcat(input_handle=lists[0], element_dtype=tf.float32, element_shape=[2, 3])
+        return joined, list_ops.tensor_list_stack(lists[1], tf.float32)
+
+    check_function(function, floats(3, 2, 3), np.int32([2, 0, 1]))
+
+
+def test_an_array_is_closed(frames):
+    def function(x):
+        array = tf.TensorArray(tf.float32, 2).unstack(x)
+        with tf.control_dependencies([item := array.read(1)]), tf.control_dependencies([array.close()]):
+            return -item
 
     check_function(function, X)
 

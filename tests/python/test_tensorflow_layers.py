@@ -27,6 +27,10 @@ def answers(function, *operands):
     return list(expected_outputs(*make_graph(function, *operands)).values())
 
 
+def plainly(arguments):
+    return {key: getattr(item, "array", item) for key, item in arguments.items()}
+
+
 def check_graph(function, *operands, expected=None, edit=lambda node: None):
     """With static shapes only, after an edit to each node."""
     graph, feeds, names = make_graph(function, *operands)
@@ -46,9 +50,7 @@ def check_both_layouts(op, images, **arguments):
     rank = arguments[images].ndim
     order = [0, rank - 1, *range(1, rank - 1)]
     function = getattr(tf.raw_ops, op)
-    [last] = answers(
-        lambda: function(**{key: getattr(item, "array", item) for key, item in arguments.items()})
-    )
+    [last] = answers(lambda: function(**plainly(arguments)))
     arguments[images] = np.ascontiguousarray(arguments[images].transpose(order))
     for name in {"strides", "dilations", "ksize", "explicit_paddings"} & set(arguments):
         arguments[name] = np.reshape(arguments[name], [rank, -1])[order].ravel().tolist()
@@ -113,6 +115,7 @@ def test_other_convolutions():
     check_both_layouts("Conv3D", "input", input=VOLUMES, **volume)
     gradient = {"out_backprop": floats(2, 4, 3, 3, 4), **volume}
     check_both_layouts("Conv3DBackpropInputV2", "out_backprop", input_sizes=ints(*VOLUMES.shape), **gradient)
+    check_op("Conv3DBackpropInput", graph_version=9, input=VOLUMES, **gradient)
 
 
 @pytest.mark.parametrize(("padding", "size"), list(zip(PADDINGS, [(4, 3), (3, 2), (3, 3)], strict=True)))
@@ -126,6 +129,9 @@ def test_transposed_convolution(padding, size):
     check_both_layouts("Conv2DBackpropInput", "out_backprop", input_sizes=ints(*IMAGES.shape), **layer)
     check_op("Conv2DBackpropInput", input_sizes=np.int32(IMAGES.shape), **layer)
     check_op("Conv2DBackpropInput", input_sizes=ints(7, 8), **layer)
+    # TensorFlow has no kernel for the second version.
+    first = answers(lambda: tf.raw_ops.Conv2DBackpropInput(input_sizes=IMAGES.shape, **plainly(layer)))
+    check_op("Conv2DBackpropInputV2", first, input=IMAGES, **layer)
 
 
 @pytest.mark.parametrize("mode", ["REFLECT", "SYMMETRIC"])
@@ -174,7 +180,10 @@ def test_patches_and_dilation(padding, dtype):
 @pytest.mark.parametrize("swaps_x", [False, True])
 @pytest.mark.parametrize("swaps_y", [False, True])
 def test_products(swaps_x, swaps_y):
-    check_op("MatMul", a=floats(4, 4), b=weights(4, 4, seed=1), transpose_a=swaps_x, transpose_b=swaps_y)
+    swaps = {"transpose_a": swaps_x, "transpose_b": swaps_y}
+    check_op("MatMul", a=floats(4, 4), b=weights(4, 4, seed=1), **swaps)
+    sparse = np.maximum(floats(4, 4), 0).astype(tf.bfloat16.as_numpy_dtype if swaps_x else np.float32)
+    check_op("SparseMatMul", a=sparse, b=weights(4, 4, seed=1), a_is_sparse=True, **swaps)
     swaps = {"adj_x": swaps_x, "adj_y": swaps_y}
     check_op("BatchMatMul", x=floats(2, 3, 3), y=floats(2, 3, 3, seed=1), **swaps)
     check_op("BatchMatMulV2", x=floats(2, 1, 3, 3), y=floats(4, 3, 3), **swaps)

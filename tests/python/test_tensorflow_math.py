@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from binding import Program, RabbetError
 from oracle import constant, floats
-from tensorflow_oracle import check_complex, check_function, check_op, int32s, make_graph, tf
+from tensorflow_oracle import (
+    check_complex,
+    check_function,
+    check_op,
+    expected_outputs,
+    int32s,
+    make_graph,
+    tf,
+)
 
 raw = tf.raw_ops
 cases = pytest.mark.parametrize
@@ -161,8 +169,17 @@ def test_along_an_axis():
         check_op("Cumprod", x=x, axis=axis, reverse=True)
 
 
+def test_ops_that_pass_their_input_on():
+    x = floats(2, 3)
+    check_each("DeepCopy GuaranteeConst PreventGradient Snapshot", x)
+    check_op("CheckNumerics", tensor=x, message="x")
+    check_op("EnsureShape", input=x, shape=[None, 3])
+
+
 def test_top():
     x = floats(6, 5).round()
+    second = expected_outputs(*make_graph(lambda x: raw.TopKV2(input=x, k=2), x))
+    check_op("TopK", list(second.values()), graph_version=6, input=x, k=2)  # its own kernel no longer loads
     check_op("TopKV2", input=x, k=np.int32(3))
     check_op("TopKV2", input=x, k=constant(2, np.int64), index_type=tf.int64)
     x[5, 0] = np.nan

@@ -135,6 +135,12 @@ def test_quantize_and_dequantize(is_given, levels):
         assert ("QuantizeLinear" in program.ops()) == (is_given and "num_bits" not in levels)
 
 
+@pytest.mark.parametrize("levels", [{}, {"signed_input": False}, {"num_bits": 3}])
+@pytest.mark.parametrize("ends", [{}, {"range_given": True, "input_min": -1.2, "input_max": 0.9}])
+def test_quantize_and_dequantize_by_attributes(levels, ends):
+    check_op("QuantizeAndDequantize", graph_version=21, input=IMAGES, **ends, **levels)
+
+
 def test_quantize_and_dequantize_with_computed_bits():
     ends = {"input_min": np.float32(-1), "input_max": np.float32(1.5)}
     check_op("QuantizeAndDequantizeV3", input=IMAGES, num_bits=np.int32(5), **ends)

@@ -183,6 +183,25 @@ def test_quantized_unary(name):
         )
 
 
+@pytest.mark.parametrize(
+    ("source", "targets"),
+    [
+        (np.float32, QUANTIZED),
+        (np.uint8, QUANTIZED),
+        (np.int8, [np.uint8, np.int8]),
+        (np.int16, [np.int8, np.int16, np.int32]),
+        (np.int32, [np.int8, np.int16]),
+    ],
+)
+def test_quantizing(source, targets):
+    x = quantized(source if source in QUANTIZED else np.int16, 8, 50)
+    if source not in QUANTIZED:
+        x = fed(np.int32(x.data), scale=x.scale) if source == np.int32 else np.float32(x.data * x.scale)
+    for dtype in targets:
+        result = Tensor(dtype, scale=0.013, zero_point=3 if np.dtype(dtype).itemsize == 1 else 0)
+        check_op("QUANTIZE", x, results=result, steps=int(source != np.float32), reference=False)
+
+
 def test_quantized_negation():
     check_op(
         "NEG",

@@ -203,7 +203,9 @@ def test_operators_out_of_order_and_names_that_clash():
     round_trip(net)
 
 
-def test_sparse_blocks_and_buffers_outside():
+def sparse_weights(dtype=np.float32, **keywords):
+    """Two rows, each with one of its two pairs."""
+
     def indices(*values):
         return table("Uint8Vector", values=list(values))
 
@@ -213,8 +215,30 @@ def test_sparse_blocks_and_buffers_outside():
     sparsity = table(
         "SparsityParameters", traversalOrder=[0, 1, 2], blockMap=[1], dimMetadata=[pair, rows, pair]
     )
-    weights = fixed([1, 2, 3, 4], np.float32, extras={"sparsity": sparsity, "shape": [2, 4]})
-    net = op_net("ADD", fed(X, name="x"), weights, results=like_x("y"))
+    return fixed([1, 2, 3, 4], dtype, extras={"sparsity": sparsity, "shape": [2, 4]}, **keywords)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, None), (np.float16, None), (np.int8, 0.5)])
+def test_weights_that_an_op_makes_dense(dtype, scale):
+    net = Net()
+    dense = Tensor(dtype, (2, 4), scale=scale)
+    weights = net.main.op("DENSIFY", sparse_weights(dtype, scale=scale), results=dense)
+    if dtype != np.float32:
+        weights = net.main.op("DEQUANTIZE", weights, results=like_x())
+    net.main.give(net.main.op("ADD", X, weights))
+    check_net(net)
+
+
+def test_a_subgraph_is_called_twice():
+    """LiteRT has no kernel for CALL."""
+    net = Net()
+    call = options("Call", subgraph=unary_subgraph(net, "SIN").index)
+    net.main.give(net.main.op("CALL", net.main.op("CALL", X, table=call), table=call))
+    check_net(net, expected=[np.sin(np.sin(X))])
+
+
+def test_sparse_blocks_and_buffers_outside():
+    net = op_net("ADD", fed(X, name="x"), sparse_weights(), results=like_x("y"))
     stored, net.model.buffers[1] = net.model.buffers[1].data, table("Buffer", offset=4096, size=16)
     Path("model.tflite").write_bytes(net.serialize().ljust(4096, b"\0") + stored.tobytes())
     rabbet("convert", "model.tflite", "cut.tflite", "--outputs", "y")

@@ -103,6 +103,27 @@ def test_litert_names_the_type_in_one_byte():
     check_net(net, expected=[np.int32([0, 7])])
 
 
+def test_the_other_ops_of_litert():
+    net = Net()
+
+    def op(name, *operands, results=LIST):
+        return net.main.op(f"TensorList{name}", *operands, results=results, custom=b"")
+
+    items = op("PushBack", op("FromTensor", X[:3], ints(2, 3)), X[3])
+    rest, last = op("PopBack", items, scalar(-1), results=[LIST, Tensor()])
+    item = op("GetItem", rest, np.int32(1), scalar(-1), results=Tensor())
+    net.main.give(last, item, op("Length", rest, results=INTEGER), op("ElementShape", rest, results=INTEGER))
+    check_net(net, expected=[X[3], X[1], np.array(3, np.int32), np.int32([2, 3])])
+
+
+def test_scattering_and_joining():
+    net = Net()
+    items = flex(net.main, "TensorListScatter", X, np.int32([3, 2, 1, 0]), ints(-1, 3))
+    operands = items, ints(-1, 3), fixed([], np.int64)
+    net.main.give(*flex(net.main, "TensorListConcatV2", *operands, results=[Tensor(), Tensor(np.int64)]))
+    check_net(net, expected=[X[::-1].reshape(8, 3), np.int64([2] * 4)])
+
+
 def test_items_of_different_shapes_are_refused():
     net = Net()
     items = flex(net.main, "TensorListFromTensor", X, scalar(-1))
