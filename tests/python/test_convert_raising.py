@@ -8,6 +8,7 @@ import onnx
 import pytest
 from binding import Program, RabbetError
 from command_line import declare, rabbet, refusal, save_model
+from ml_dtypes import int4
 from onnx import helper, numpy_helper
 from oracle import assert_outputs, expected_outputs, floats, make_model
 
@@ -124,6 +125,42 @@ def test_a_zero_in_a_reshape_stays_a_size(shape, target):
         [node("Reshape", ["x", "target"], ["y"], allowzero=1)], inputs, [declare("y", shape=[None] * 3)]
     )
     check(onnx.load("model.onnx"), {"x": floats(*shape), "target": np.int64(target)}, "--opset", "13")
+
+
+@pytest.mark.parametrize("op", ["ConvInteger", "MatMulInteger"])
+def test_an_integer_op_keeps_the_cast_after_it(op):
+    nodes = [node(op, ["x", "w"], ["sums"]), node("Cast", ["sums"], ["y"], to=onnx.TensorProto.FLOAT)]
+    feeds = {"x": np.arange(18, dtype=np.uint8).reshape(1, 2, 3, 3)}
+    model = typed_model(nodes, feeds, ["y"], {"w": feeds["x"]})
+    assert ops(check(model, feeds, "--optimize")) == [op, "Cast"]
+
+
+def test_causal_queries_end_a_padded_cache():
+    nodes = [node("Attention", ["q", "k", "k", "", "", "", "counts"], ["y"], is_causal=1)]
+    feeds = {"q": floats(2, 2, 2, 4), "k": floats(2, 2, 6, 4), "counts": np.int64([3, 5])}
+    model = typed_model(nodes, feeds, ["y"], opset=24)
+    assert_outputs(expected_outputs(convert(model, "--opset=17")[0], feeds), Program(model).run(feeds))
+
+
+@pytest.mark.parametrize(("op", "answer"), [("ReduceMax", False), ("ReduceMin", True)])
+def test_any_and_all_of_nothing(op, answer):
+    feeds = {"x": np.zeros(0, bool)}
+    model = typed_model([node(op, ["x"], ["y"])], feeds, ["y"], open_dims=True)
+    assert Program(convert(model, "--opset=17")[0]).run(feeds)["y"].tolist() == [answer]
+
+
+def test_nibbles_are_gathered_as_bytes():
+    attributes = {"domain": "com.microsoft", "block_size": 16, "gather_axis": 1, "quantize_axis": 1}
+    nodes = [node("GatherBlockQuantized", ["table", "x", "scales"], ["y"], **attributes)]
+    constants = {"table": (floats(3, 32) * 3).astype(np.int8).astype(int4), "scales": floats(3, 2)}
+    feeds = {"x": np.int64([30, 1])}
+    check(make_model(nodes, feeds, ["y"], constants), feeds, "--optimize")
+
+
+def test_a_split_takes_its_sizes_as_int64():
+    nodes = [node("SplitToSequence", ["x", "sizes"], ["parts"]), node("SequenceAt", ["parts", "one"], ["y"])]
+    feeds = {"x": floats(3, 2), "sizes": np.int32([1, 2])}
+    check(make_model(nodes, feeds, ["y"], {"one": np.int64(1)}), feeds, "--optimize")
 
 
 def test_branches_share_a_weight_and_may_fail():

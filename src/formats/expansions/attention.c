@@ -64,23 +64,28 @@ static Value *build_both(Builder *builder, Value *so_far, Value *condition) {
     return so_far ? build(builder, "And", so_far, condition) : condition;
 }
 
+// Where the queries stand among the keys, as a column. In a padded cache, they are the last that count.
+static Value *build_places(Builder *builder, const Node *node, Value *query, Value *counts) {
+    Value *length = build_dim(builder, query, TOKEN);
+    Value *places = build_unsqueezed(builder, build_counting(builder, length), 1);
+    if (node_input(node, PAST_KEY))
+        return build(builder, "Add", places, build_dim(builder, node->inputs[PAST_KEY], TOKEN));
+    return counts ? build(builder, "Add", places, build(builder, "Sub", counts, length)) : places;
+}
+
 // Which keys each query sees; NULL for all.
 static Value *build_visible(Builder *builder, const Node *node, Value *bool_mask, Value *query, Value *key) {
     Value *visible = bool_mask;
     Value *keys = build_counting(builder, build_dim(builder, key, TOKEN));
-    if (node_int(node, "is_causal")) {
-        Value *past = node_input(node, PAST_KEY);
-        Value *queries = build_counting(builder, build_dim(builder, query, TOKEN));
-        queries = past ? build(builder, "Add", queries, build_dim(builder, past, TOKEN)) : queries;
-        visible = build_both(builder, visible,
-                             build(builder, "LessOrEqual", keys, build_unsqueezed(builder, queries, 1)));
+    Value *counts = node_input(node, KEY_COUNTS);
+    if (counts) {
+        counts = build(builder, "Unsqueeze", build_cast(builder, counts, RABBET_INT64),
+                       build_ints(builder, INTS(1, 2, 3)));
+        visible = build_both(builder, visible, build(builder, "Less", keys, counts));
     }
-    if (node_input(node, KEY_COUNTS)) {
-        Value *counts =
-            build(builder, "Unsqueeze", node->inputs[KEY_COUNTS], build_ints(builder, INTS(1, 2, 3)));
+    if (node_int(node, "is_causal"))
         visible = build_both(builder, visible,
-                             build(builder, "Less", keys, build_cast(builder, counts, RABBET_INT64)));
-    }
+                             build(builder, "LessOrEqual", keys, build_places(builder, node, query, counts)));
     return visible;
 }
 

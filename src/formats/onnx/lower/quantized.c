@@ -116,10 +116,10 @@ static bool is_only_cast_to_float(const Value *value) {
 }
 
 // Sums of products of bytes are exact in float64. Dynamically quantized models cast them to float32 at once,
-// and there the op keeps the usual form.
+// and there the op keeps the usual form. One that is written out again stays itself, and gives int32.
 static Error *lower_integer_op(Lowering *lowering, const char *op_name, int left_axis, int right_axis) {
     Builder *builder = lowering->builder;
-    bool is_exact = !is_only_cast_to_float(lowering->node->outputs[0]);
+    bool is_exact = lowering->model->target_opset > 0 || !is_only_cast_to_float(lowering->node->outputs[0]);
     Value *operands[2];
     for (int slot = 0; slot < 2; slot++) {
         Quantized operand = {lowering_input(lowering, slot), NULL,

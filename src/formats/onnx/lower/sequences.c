@@ -115,8 +115,8 @@ static Error *lower_split(Lowering *lowering) {
             ((int64_t *)sizes->tensor.data)[i] = split_part_size(given, size, i);
     }
     Value *parts[MAX_KNOWN_ITEMS];
-    build_node(builder, "Split", ATTRIBUTES(int_attribute("axis", axis)), VALUES(split->inputs[0], sizes),
-               (int)count, parts);
+    build_node(builder, "Split", ATTRIBUTES(int_attribute("axis", axis)),
+               VALUES(split->inputs[0], build_cast(builder, sizes, RABBET_INT64)), (int)count, parts);
     for (int i = 0; i < count && !given && !node_int(split, "keepdims"); i++)
         parts[i] = build_without_axis(builder, parts[i], axis);
     return lower_to_sequence(lowering, (ValueList){parts, (int)count});

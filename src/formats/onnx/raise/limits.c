@@ -34,7 +34,7 @@ static const LateTypes late_types[] = {
     {DTYPE(BOOL), 13, " Pad "},
     {DTYPES_INTEGER, 12, " Clip Max MaxPool Min Pow "},
     {DTYPE(INT8) | DTYPE(UINT8), 12, " ReduceMax ReduceMin ", RABBET_INT32},
-    {DTYPE(BOOL), 20, " ReduceMax ReduceMin ", RABBET_INT32},
+    {DTYPE(BOOL), 20, " ReduceMax ReduceMin ", RABBET_UINT8},
     {DTYPE(INT8) | DTYPE(INT16), 14, " Relu ", RABBET_FLOAT32},
     {DTYPE(INT32), 14, " Relu ", RABBET_FLOAT64},
     {DTYPE(INT64), 14, " Relu "},
@@ -54,6 +54,7 @@ static const LateTypes late_types[] = {
      RABBET_FLOAT32},
     {DTYPE(BFLOAT16), 24, " TopK ", RABBET_FLOAT32},
     {DTYPE(FLOAT16) | DTYPE(BFLOAT16), 27, " Range ", RABBET_FLOAT32},
+    {DTYPE(INT4) | DTYPE(UINT4), NEVER, " Gather ", RABBET_INT8},
     {DTYPES_SIGNED, 28, " BitShift "},
 };
 
