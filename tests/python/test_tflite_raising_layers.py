@@ -224,6 +224,24 @@ def test_an_op_without_an_integer_kernel_stays_in_floats(convert):
     assert check(convert, model, feeds) == ["DEQUANTIZE", "SIN", "QUANTIZE"]
 
 
+@pytest.mark.parametrize("dilations", [[1, 1], [2, 1]])
+def test_the_padding_of_a_pool_is_not_quantized_as_a_float(convert, dilations):
+    nodes = [
+        make_node("Sin", ["x"], ["a"]),
+        make_node("MaxPool", ["a"], ["b"], kernel_shape=[2, 3], pads=[1, 2, 0, 2], dilations=dilations),
+        make_node("QuantizeLinear", ["b", "s", "z"], ["y"]),
+    ]
+    feeds = {"x": IMAGE}
+    model = make_model(nodes, feeds, ["y"], {"s": np.float32(0.03), "z": np.int8(-13)})
+    assert_within_steps(LiteRT(convert(model)).run(feeds), expected_outputs(model, feeds), 1, 0, 0, "")
+
+
+def test_groups_survive_an_open_number_of_channels(convert):
+    model, feeds = op_model("Conv", IMAGE, weights(6, 2, 3, 2), group=2, open_dims=True)
+    check(convert, model, feeds)
+    assert_outputs(Program(convert(model)).run(feeds), expected_outputs(model, feeds))
+
+
 def test_optimizing_fuses_and_keeps_unknown_ops(convert):
     net = Net()
     shape = Tensor(shape=(2, 3))

@@ -21,6 +21,13 @@ static Value *build_weights(Builder *builder, const Node *node, const Layer *lay
 
 // ---- Conv ----
 
+// CONV_2D has no option for its groups, so the file must show the number of channels that implies them.
+static Value *build_with_channels(Builder *builder, Value *x, int64_t channels) {
+    if (dim_is_known(shape_dim(value_shape(x), -1)))
+        return x;
+    return build_reshaped(builder, x, VALUES(build_dims(builder, x, 0, -1), build_size(builder, channels)));
+}
+
 static Value *emit_planar(Raising *raising, const Layer *layer, int padding, Value *weights, Value *bias) {
     Builder *builder = raising->builder;
     const WindowAxis *axes = layer->window.axes;
@@ -33,9 +40,12 @@ static Value *emit_planar(Raising *raising, const Layer *layer, int padding, Val
         int_attribute("dilation_w_factor", axes[1].dilation), no_activation(),
         int_attribute("depth_multiplier", filters / groups));
     options.count -= !is_depthwise;
+    Value *x = layer->input;
+    if (groups > 1 && !is_depthwise)
+        x = build_with_channels(builder, x, groups * value_shape(weights)->dims[1]);
     weights = build_permuted(builder, weights, is_depthwise ? INTS(1, 2, 3, 0) : INTS(0, 2, 3, 1));
     return tflite_emit(builder, is_depthwise ? "DEPTHWISE_CONV_2D" : "CONV_2D", options,
-                       VALUES(layer->input, weights, bias), RABBET_FLOAT32,
+                       VALUES(x, weights, bias), RABBET_FLOAT32,
                        window_output_shape(&layer->window, filters));
 }
 

@@ -38,7 +38,9 @@ static int64_t find_mask(const Value *bounds, const Value *steps, int rank, bool
         if (!dim_is_known(bound) || !dim_is_known(step))
             continue;
         // Exporters write the upper limit for the end when going backwards too.
-        bool is_open = is_end ? bound >= INT32_MAX || (step < 0 && bound <= -FAR) : step > 0 && bound == 0;
+        bool is_limit = bound == INT32_MAX || bound == INT64_MAX;
+        bool is_far = step < 0 ? is_limit || bound <= -FAR : bound >= INT32_MAX;
+        bool is_open = is_end ? is_far : step > 0 && bound == 0;
         mask |= (int64_t)is_open << axis;
     }
     return mask;
@@ -208,6 +210,14 @@ static Error *raise_pad(Raising *raising) {
         Value *starts = build_with_number(builder, "Max", build(builder, "Neg", before), 0);
         Value *ends = build(builder, "Where", build_with_number(builder, "Less", after, 0), after,
                             build_int(builder, INT64_MAX));
+        if (padding.mode == PAD_CONSTANT) {
+            // What one end cuts beyond the input comes off the other's padding.
+            Value *cuts = build(builder, "Sub", build_with_number(builder, "Min", after, 0), starts);
+            Value *left = build(builder, "Add", build(builder, "Shape", x), cuts);
+            Value *excess = build_with_number(builder, "Min", left, 0);
+            before = build(builder, "Add", before, excess);
+            after = build(builder, "Add", after, excess);
+        }
         x = build(builder, "Slice", x, starts, ends, build_counting(builder, build_size(builder, rank)));
         before = build_with_number(builder, "Max", before, 0);
         after = build_with_number(builder, "Max", after, 0);

@@ -120,10 +120,31 @@ static bool has_quantized_source(const Node *node) {
     return false;
 }
 
+static bool fills_with_lowest(const Node *node) {
+    double fill = 0;
+    return node_is(node, "PADV2") && match_scalar(node->inputs[2], &fill) && fill == -INFINITY;
+}
+
+static bool is_part_of_max_pool(const Node *node) {
+    for (int i = 0; i < node->sources.count; i++) {
+        if (node_is(node->sources.items[i], "MaxPool"))
+            return true;
+    }
+    return false;
+}
+
+// LiteRT's QUANTIZE wraps around at -infinity, so it must not meet the padding of a pool. It passes over that
+// of a whole pool, and stays after one that is taken a tap at a time.
+static bool is_better_quantized_earlier(const Node *node) {
+    if (node_is(node, "MAXIMUM") && is_part_of_max_pool(node))
+        return false;
+    return fills_with_lowest(node) || has_quantized_source(node);
+}
+
 static Error *quantize_earlier(Node *node, const Kernel *kernel) {
     const Node *quantize =
         node->output_count == 1 ? if_uniform(match_quantize(node->outputs[0]), kernel->dtypes) : NULL;
-    if (!quantize || !has_quantized_source(node))
+    if (!quantize || !is_better_quantized_earlier(node))
         return NULL;
     Builder builder = builder_before(node);
     for (int slot = 0; slot < node->input_count; slot++) {
@@ -153,10 +174,8 @@ static const Node *find_common_source(const Node *node, const Kernel *kernel) {
 // The least real is the least integer.
 static Error *quantize_lowest_fill(Node *node, const Kernel *kernel) {
     const Node *source =
-        node_is(node, "PADV2") ? if_uniform(match_dequantize(node->inputs[0]), kernel->dtypes) : NULL;
-    double fill = 0;
-    if (!source || !match_scalar(node->inputs[2], &fill) || fill != -INFINITY ||
-        !node_is(value_sole_reader(node->outputs[0]), "MAX_POOL_2D"))
+        fills_with_lowest(node) ? if_uniform(match_dequantize(node->inputs[0]), kernel->dtypes) : NULL;
+    if (!source || !node_is(value_sole_reader(node->outputs[0]), "MAX_POOL_2D"))
         return NULL;
     Builder builder = builder_before(node);
     Value *integer = build_like(&builder, "QuantizeLinear", node->inputs[2], source);
