@@ -9,7 +9,7 @@ from command_line import report
 from oracle import assert_outputs, floats
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.ops import control_flow_util, list_ops
-from tensorflow_oracle import check_function, expected_outputs, make_graph, tf
+from tensorflow_oracle import backdate, check_function, expected_outputs, make_graph, tf
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
@@ -399,6 +399,54 @@ def test_an_array_is_closed(frames):
             return -item
 
     check_function(function, X)
+
+
+def early_array(size, **options):
+    """As TensorFlow 0.12 makes one: its handle, a function that calls an op on it, and its first flow."""
+    handle = raw.TensorArrayV2(size=size, dtype=tf.float32, clear_after_read=False, **options)
+
+    def call(op, flow, **arguments):
+        return getattr(raw, f"TensorArray{op}V2")(handle=handle, flow_in=flow, **arguments)
+
+    return handle, call, tf.constant(0.0)
+
+
+def test_arrays_of_the_second_version(frames):
+    def function(x):
+        backdate(25)
+        handle, inputs, flow = early_array(4)
+        flow = inputs("Scatter", flow, indices=[3, 1, 0, 2], value=x)
+        _, outputs, empty = early_array(0, dynamic_size=True)
+
+        def trip(i, written):
+            item = inputs("Read", flow, index=i, dtype=tf.float32)
+            return i + 1, outputs("Write", written, index=i, value=tf.tanh(item))
+
+        written = tf.while_loop(lambda i, _: i < 3, trip, (0, empty))[1]
+        gathered = outputs("Gather", written, indices=[2, 0], dtype=tf.float32)
+        _, halves, whole = early_array(2)
+        joined = halves("Concat", halves("Split", whole, value=x, lengths=[2, 2]), dtype=tf.float32)
+        with (
+            tf.control_dependencies([gathered]),
+            tf.control_dependencies([raw.TensorArrayCloseV2(handle=handle)]),
+        ):
+            return gathered, joined, outputs("Size", written)
+
+    check_function(function, floats(4, 3))
+
+
+@pytest.mark.parametrize(
+    ("flow", "message"), [("shared", "anything else"), ("added", "anything else"), ("fed", "from a Const")]
+)
+def test_an_early_array_needs_a_flow_of_its_own(flow, message):
+    def function(x):
+        backdate(25)
+        zero = x if flow == "fed" else tf.constant(0.0)
+        size = early_array(1)[1]("Size", zero)
+        return size, early_array(2)[1]("Size", zero) if flow == "shared" else x + zero
+
+    with pytest.raises(RabbetError, match=message):
+        compile_graph(*make_graph(function, np.float32(0)))
 
 
 # ---- Partitions ----

@@ -119,8 +119,11 @@ static Error *lower_array_close(Lowering *lowering) {
     return NULL;
 }
 
-#define ARRAY(name, rule) \
-    { "TensorArray" name "V3", rule }
+// The second version is restated as the third.
+#define ARRAY(name, rule)              \
+    {"TensorArray" name "V2", rule}, { \
+        "TensorArray" name "V3", rule  \
+    }
 
 static const TensorflowRule rules[] = {
     {"EmptyTensorList", lower_reserve},

@@ -211,6 +211,12 @@ static void finish_plain(Nester *nester, Task *task) {
         fail(nester, node, error);
 }
 
+// The Const stands for the flow that the array's copy gives.
+static void finish_first_flow(Nester *nester, Task *task, const Node *array) {
+    const Task *maker = task_for(nester, home_of(nester, task->scope, array), array, NULL);
+    task->outputs[0] = brought_in(nester, task->scope, maker->outputs[1]);
+}
+
 // ---- Constructs ----
 
 static Construct *open_construct(Nester *nester, Task *task, const Fork *fork, int scope_count) {
@@ -436,6 +442,8 @@ static void ask_for(Nester *nester, Task *task) {
         fail(nester, node, error_unsupported("its value is needed outside its loop"));
     else if (role == FLOW_MERGE)
         begin_merge(nester, task);
+    else if (nester->survey->arrays[node->index])
+        ask_value(nester, task->scope, nester->survey->arrays[node->index]->outputs[0]);
     else
         ask_operands(nester, task->scope, node);
     for (int i = 0; i < node->control_inputs.count && !task->frame; i++)
@@ -450,6 +458,8 @@ static void finish(Nester *nester, Task *task) {
         task->outputs[0] = take_for(nester, task->construct->after, task->node->inputs[0], task->node);
     else if (role == FLOW_MERGE)
         finish_merge(nester, task);
+    else if (nester->survey->arrays[task->node->index])
+        finish_first_flow(nester, task, nester->survey->arrays[task->node->index]);
     else
         finish_plain(nester, task);
     task->progress = DONE;

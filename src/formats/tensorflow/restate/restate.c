@@ -3,6 +3,7 @@
 #include "formats/tensorflow/lower/control_flow.h"
 #include "formats/tensorflow/lower/lower.h"
 #include "formats/tensorflow/lower/variables.h"
+#include "formats/tensorflow/restate/arrays.h"
 #include "formats/tensorflow/restate/copying.h"
 #include "graph/cut.h"
 
@@ -227,7 +228,10 @@ Error *restate_node(Restater *restater, const Survey *survey, const Node *node, 
                     ValueList inputs, Node **out_copy) {
     inputs.count = node_is(node, "Print") ? MIN(inputs.count, 1) : inputs.count;
     const char *op_name = tensorflow_calls_by_name(node) ? "PartitionedCall" : node->op_name;
-    Node *copy = *out_copy = restate_add(restater, graph, node, op_name, inputs, node->output_count);
+    if (is_early_array_op(node) && tensorflow_supports(restater->model, node))
+        op_name = arena_format(graph->arena, "%.*s3", (int)strlen(op_name) - 1, op_name);
+    int output_count = node_is(node, "TensorArrayV2") ? MAX(node->output_count, 2) : node->output_count;
+    Node *copy = *out_copy = restate_add(restater, graph, node, op_name, inputs, output_count);
     copy->record = node->record;
     for (int i = 0; i < node->attributes.count; i++)
         VECTOR_PUSH(graph->arena, &copy->attributes, node->attributes.items[i]);

@@ -1,6 +1,7 @@
 #include "formats/tensorflow/restate/survey.h"
 
 #include "formats/tensorflow/lower/variables.h"
+#include "formats/tensorflow/restate/arrays.h"
 
 // ---- What runs ----
 
@@ -156,6 +157,7 @@ Error *survey_graph(Arena *arena, const Graph *graph, const char *wishes, Survey
         .is_awaited = ARENA_ARRAY(arena, bool, graph->node_count),
         .is_read = ARENA_ARRAY(arena, bool, graph->value_count),
         .is_reference = ARENA_ARRAY(arena, bool, graph->value_count),
+        .arrays = ARENA_ARRAY(arena, const Node *, graph->node_count),
         .joins = ARENA_ARRAY(arena, Join *, graph->node_count),
     };
     TRY(liveness_find(arena, graph, true, &out_survey->liveness));
@@ -163,5 +165,5 @@ Error *survey_graph(Arena *arena, const Graph *graph, const char *wishes, Survey
     find_needed(out_survey);
     find_references(out_survey);
     find_joins(out_survey);
-    return NULL;
+    return survey_early_arrays(out_survey);
 }

@@ -17,12 +17,13 @@ typedef struct Survey {
     const Graph *graph;
     const char *wishes;
     Liveness liveness;
-    NodeVector roots;   // the nodes that run though nothing reads them
-    bool *is_needed;    // by node
-    bool *is_awaited;   // by node: it is a root or a control input
-    bool *is_read;      // by value
-    bool *is_reference; // by value: it stands for a TensorFlow 1 variable
-    Join **joins;       // by node: the root, for a Merge of branches
+    NodeVector roots;    // the nodes that run though nothing reads them
+    bool *is_needed;     // by node
+    bool *is_awaited;    // by node: it is a root or a control input
+    bool *is_read;       // by value
+    bool *is_reference;  // by value: it stands for a TensorFlow 1 variable
+    const Node **arrays; // by node: the TensorArrayV2 whose flow a Const begins
+    Join **joins;        // by node: the root, for a Merge of branches
 } Survey;
 
 Error *survey_graph(Arena *arena, const Graph *graph, const char *wishes, Survey *out_survey);
