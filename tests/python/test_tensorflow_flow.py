@@ -240,7 +240,10 @@ def test_cases():
 
 def test_cases_with_state():
     def function(x, index):
-        return tf.switch_case(index, [lambda: x + tf.random.uniform([], 1, 1), lambda: -x])
+        handle = raw.VarHandleOp(dtype=tf.float32, shape=X.shape, shared_name="v")
+        with tf.control_dependencies([raw.AssignVariableOp(resource=handle, value=x * 2)]):
+            branches = [lambda: raw.ReadVariableOp(resource=handle, dtype=tf.float32), lambda: -x]
+            return tf.switch_case(index, branches)
 
     check_cases(function, *[(X, np.int32(index)) for index in (0, 1, 2)])
 
