@@ -27,8 +27,7 @@ static double nearest_step(double number, Coding coding) {
 }
 
 Tensor numbers_store(Arena *arena, const Numbers *numbers, DType dtype, Coding coding) {
-    Tensor tensor = {.dtype = dtype, .shape = numbers->shape};
-    tensor.data = arena_buffer(arena, tensor_bytes(&tensor));
+    Tensor tensor = tensor_create(arena, dtype, numbers->shape);
     int64_t count = tensor_count(&tensor);
     Arena *scratch = arena_child(arena);
     Numbers stored = coding.scale != 0 ? create_numbers(scratch, numbers->shape) : *numbers;

@@ -4,20 +4,9 @@
 
 #include "ops/groups.h"
 
-static bool is_any_of(const Node *node, const char *const *op_names) {
-    while (*op_names && !node_is(node, *op_names))
-        op_names++;
-    return *op_names != NULL;
-}
-
-#define NODE_IS_ANY(node, ...) is_any_of(node, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool changes_scale(const Node *node) {
-    return NODE_IS_ANY(node, "QuantizeLinear", "DequantizeLinear");
-}
-
 static bool only_rearranges(const Node *node) {
-    return changes_scale(node) || op_has(node->op, OP_VIEW) || NODE_IS_ANY(node, "Transpose", "Pad", "Cast");
+    return node_is_conversion(node) || op_has(node->op, OP_VIEW) ||
+           node_is_any(node, "Transpose", "Pad", "Cast");
 }
 
 static bool is_varying(const Survey *survey, const Value *value) {
@@ -25,7 +14,7 @@ static bool is_varying(const Survey *survey, const Value *value) {
 }
 
 static bool has_weights(const Survey *survey, const Node *node) {
-    return NODE_IS_ANY(node, "Conv", "ConvTranspose", "MatMul", "Gemm") &&
+    return node_is_any(node, "Conv", "ConvTranspose", "MatMul", "Gemm") &&
            is_varying(survey, node->inputs[0]) != is_varying(survey, node->inputs[1]);
 }
 
@@ -38,15 +27,13 @@ static Coding coding_of(const Node *node) {
     if (scaling.count != 1 || !dtype_in(scaling.dtype, DTYPES_INTEGER | DTYPE(INT4) | DTYPE(UINT4)))
         return (Coding){0};
     double scale = scaling_scale(&scaling, 0);
-    double steps = ldexp(1, dtype_bits(scaling.dtype));
-    double least = dtype_in(scaling.dtype, DTYPES_SIGNED | DTYPE(INT4)) ? -steps / 2 : 0;
-    return (Coding){isfinite(scale) ? scale : 0, (double)scaling_zero_point(&scaling, 0), least,
-                    least + steps - 1};
+    return (Coding){isfinite(scale) ? scale : 0, (double)scaling_zero_point(&scaling, 0),
+                    dtype_lowest(scaling.dtype), dtype_highest(scaling.dtype)};
 }
 
 static bool keeps_scale(const Node *node) {
     return op_has(node->op, OP_VIEW) || op_has(node->op, OP_MOVES_DATA) ||
-           NODE_IS_ANY(node, "MaxPool", "Pad", "Resize");
+           node_is_any(node, "MaxPool", "Pad", "Resize");
 }
 
 static void offer_coding(Survey *survey, const Value *value, Coding coding) {
@@ -56,7 +43,7 @@ static void offer_coding(Survey *survey, const Value *value, Coding coding) {
 
 static void find_grids(Survey *survey) {
     FOR_EACH_NODE (node, survey->graph) {
-        survey->is_quantized |= changes_scale(node);
+        survey->is_quantized |= node_is_conversion(node);
         if (node_is(node, "QuantizeLinear"))
             offer_coding(survey, node->outputs[0], coding_of(node));
     }
@@ -85,7 +72,7 @@ static const Value *site_of(const Value *value) {
 // ---- Places ----
 
 static Channels channels_after(const Node *node, Channels before) {
-    if (NODE_IS_ANY(node, "Conv", "ConvTranspose"))
+    if (node_is_any(node, "Conv", "ConvTranspose"))
         return node_int(node, "channels_last") ? CHANNELS_LAST : CHANNELS_FIRST;
     return node_is(node, "Transpose") || op_has(node->op, OP_VIEW) ? CHANNELS_UNKNOWN : before;
 }
@@ -105,8 +92,8 @@ static void describe_outputs(Survey *survey, const Node *node) {
     }
     merged.channels = channels_after(node, merged.channels);
     merged.depth += has_weights(survey, node);
-    merged.is_rearranged =
-        changes_scale(node) ? survey_facts(survey, node->inputs[0])->is_rearranged : only_rearranges(node);
+    merged.is_rearranged = node_is_conversion(node) ? survey_facts(survey, node->inputs[0])->is_rearranged
+                                                    : only_rearranges(node);
     for (int port = 0; port < node->output_count; port++) {
         const Value *output = node->outputs[port];
         merged.site = site_of(output);
@@ -150,7 +137,7 @@ static void find_roles(Survey *survey) {
 // An integer kernel never makes the float that comes before its activation.
 static bool is_inside_group(const Value *value) {
     const Node *reader = value_sole_reader(value);
-    return NODE_IS_ANY(reader, "Relu", "Clip") && match_quantize(reader->outputs[0]) && value->producer &&
+    return node_is_any(reader, "Relu", "Clip") && match_quantize(reader->outputs[0]) && value->producer &&
            dtype_is_float(value->tensor.dtype);
 }
 
@@ -190,7 +177,7 @@ static int importance(const Survey *survey, const Node *node) {
         return 0;
     if (has_weights(survey, node))
         return 4;
-    if (changes_scale(node))
+    if (node_is_conversion(node))
         return 1;
     return only_rearranges(node) ? 2 : 3;
 }

@@ -56,3 +56,15 @@ size_t dtype_size(DType dtype) {
 size_t dtype_bytes(DType dtype, int64_t count) {
     return ((size_t)count * dtype_bits(dtype) + 7) / 8;
 }
+
+static double half_range(DType dtype) {
+    return (double)((uint64_t)1 << (dtype_bits(dtype) - 1));
+}
+
+double dtype_lowest(DType dtype) {
+    return dtype_in(dtype, DTYPES_SIGNED | DTYPE(INT4) | DTYPE(INT2)) ? -half_range(dtype) : 0;
+}
+
+double dtype_highest(DType dtype) {
+    return dtype_lowest(dtype) + 2 * half_range(dtype) - 1;
+}

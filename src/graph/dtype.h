@@ -39,3 +39,7 @@ int dtype_bits(DType dtype);
 // Bytes for one element, rounded up.
 size_t dtype_size(DType dtype);
 size_t dtype_bytes(DType dtype, int64_t count);
+
+// The ends of an integer type's range. With 64 bits, the highest is rounded up.
+double dtype_lowest(DType dtype);
+double dtype_highest(DType dtype);

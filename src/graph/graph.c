@@ -49,12 +49,19 @@ Value *graph_add_input(Graph *graph, const char *name, const Tensor *type) {
     return value;
 }
 
+// Unlike any other, even of the same name. The name is only for display, and may be NULL.
+static Dim add_symbol(Graph *graph, const char *name) {
+    Graph *root = graph->root;
+    VECTOR_PUSH(root->arena, &root->symbol_names, name ? arena_string(root->arena, name) : NULL);
+    return dim_symbol(root->symbol_names.count - 1);
+}
+
 Value *graph_add_input_like(Graph *graph, const Value *input) {
     Tensor type = input->tensor;
     for (int axis = 0; axis < type.shape.rank; axis++) {
         Dim *dim = &type.shape.dims[axis];
         if (!dim_is_known(*dim))
-            *dim = graph_distinct_symbol(graph, graph_symbol_name(input->graph, *dim));
+            *dim = add_symbol(graph, graph_symbol_name(input->graph, *dim));
     }
     Value *like = graph_add_input(graph, input->name, &type);
     like->alias = input->alias ? arena_string(graph->arena, input->alias) : NULL;
@@ -79,24 +86,18 @@ Dim graph_symbol(Graph *graph, const char *name) {
     const Dim *known = name ? map_get(&root->symbols, name) : NULL;
     if (known)
         return *known;
-    Dim symbol = graph_distinct_symbol(root, name);
+    Dim symbol = add_symbol(root, name);
     if (name)
         map_put(root->arena, &root->symbols, graph_symbol_name(root, symbol),
                 arena_copy(root->arena, &symbol, sizeof symbol));
     return symbol;
 }
 
-Dim graph_distinct_symbol(Graph *graph, const char *name) {
-    Graph *root = graph->root;
-    VECTOR_PUSH(root->arena, &root->symbol_names, name ? arena_string(root->arena, name) : NULL);
-    return dim_symbol(root->symbol_names.count - 1);
-}
-
 void graph_copy_symbols(Graph *root, const Graph *from) {
     for (int i = 0; i < from->root->symbol_names.count; i++) {
         const char *name = from->root->symbol_names.items[i];
         if (name && map_get(&root->symbols, name))
-            graph_distinct_symbol(root, name);
+            add_symbol(root, name);
         else
             graph_symbol(root, name);
     }
@@ -146,6 +147,14 @@ Node *node_or_previous_live(Node *node) {
     while (node && node->is_removed)
         node = node->previous;
     return node;
+}
+
+bool node_reads_constants(const Node *node, int first_slot) {
+    for (int slot = first_slot; slot < node->input_count; slot++) {
+        if (node->inputs[slot] && !value_is_constant(node->inputs[slot]))
+            return false;
+    }
+    return true;
 }
 
 void node_set_input(Node *node, int slot, Value *value) {

@@ -141,8 +141,7 @@ static inline int graph_visible_output_count(const Graph *graph) {
 
 // The symbol of that name. For NULL, a symbol unlike any other.
 Dim graph_symbol(Graph *graph, const char *name);
-// A symbol unlike any other, even of the same name. The name is only for display, and may be NULL.
-Dim graph_distinct_symbol(Graph *graph, const char *name);
+
 // Gives a root that has no symbols yet those of another graph, so that its shapes can be copied.
 void graph_copy_symbols(Graph *root, const Graph *from);
 // NULL unless the dimension is a symbol with a name.
@@ -173,6 +172,10 @@ static inline bool node_is(const Node *node, const char *op_name) {
     return node && text_equal(node->op_name, op_name);
 }
 
+// The list ends with NULL.
+bool node_is_one_of(const Node *node, const char *const *op_names);
+#define node_is_any(node, ...) node_is_one_of(node, (const char *const[]){__VA_ARGS__, NULL})
+
 // NULL if it is omitted or past the end.
 static inline Value *node_input(const Node *node, int slot) {
     return slot >= 0 && slot < node->input_count ? node->inputs[slot] : NULL;
@@ -185,6 +188,9 @@ static inline ValueList node_inputs(const Node *node) {
 static inline AttributeList node_attributes(const Node *node) {
     return (AttributeList){node->attributes.items, node->attributes.count};
 }
+
+// Whether every input from that slot on is a constant, or is omitted.
+bool node_reads_constants(const Node *node, int first_slot);
 
 void node_set_input(Node *node, int slot, Value *value);
 // Replaces them all, and may change their number.

@@ -1,5 +1,11 @@
-// What a node says of itself: its attributes, and its name in the user's terms.
+// What a node says of itself: its op, its attributes, and its name in the user's terms.
 #include "graph/graph.h"
+
+bool node_is_one_of(const Node *node, const char *const *op_names) {
+    while (*op_names && !node_is(node, *op_names))
+        op_names++;
+    return *op_names != NULL;
+}
 
 void node_set_attribute(Node *node, Attribute attribute) {
     Attribute copy = attribute_copy(node->graph->arena, &attribute);

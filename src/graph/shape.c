@@ -29,6 +29,12 @@ Error *shape_check_rank(int64_t rank) {
     return NULL;
 }
 
+Error *shape_check_least_rank(int rank, int least) {
+    REQUIRE(rank == RANK_UNKNOWN || rank >= least, "the input must have at least %d axes, but has %d", least,
+            rank);
+    return NULL;
+}
+
 Error *shape_check(const Shape *shape) {
     TRY(shape_check_rank(shape->rank));
     Dim extent = 1;
@@ -103,7 +109,7 @@ Shape shape_either(const Shape *a, const Shape *b) {
 }
 
 Dim shape_dim(const Shape *shape, int axis) {
-    int from_front = axis < 0 ? axis + shape->rank : axis;
+    int from_front = axis_from_front(axis, shape->rank);
     return from_front >= 0 && from_front < shape->rank ? shape->dims[from_front] : DIM_UNKNOWN;
 }
 
@@ -128,7 +134,7 @@ void shape_strides(const Shape *shape, int64_t out_strides[MAX_RANK]) {
 
 Error *shape_axis(int64_t axis, int rank, int *out_axis) {
     REQUIRE(axis >= -rank && axis < rank, "axis %" PRId64 " is out of range for rank %d", axis, rank);
-    *out_axis = (int)(axis < 0 ? axis + rank : axis);
+    *out_axis = axis_from_front(axis, rank);
     return NULL;
 }
 

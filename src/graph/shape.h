@@ -56,7 +56,9 @@ typedef struct Shape {
 
 // Refuses a rank past the limit.
 Error *shape_check_rank(int64_t rank);
-// Also refuses negative and enormous sizes. Every value's shape has passed it.
+// For an op's input. An unknown rank passes.
+Error *shape_check_least_rank(int rank, int least);
+// Refuses a rank past the limit, and negative and enormous sizes. Every value's shape has passed it.
 Error *shape_check(const Shape *shape);
 // From numbers that cannot be trusted, none of them open.
 Error *shape_from_dims(const int64_t *dims, int64_t rank, Shape *out_shape);
@@ -77,6 +79,11 @@ Dim shape_product(const Shape *shape, int begin, int end);
 Dim shape_count(const Shape *shape);
 // In elements, for a static shape.
 void shape_strides(const Shape *shape, int64_t out_strides[MAX_RANK]);
+// For an axis that is known to be in range.
+static inline int axis_from_front(int64_t axis, int rank) {
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
 // Checks an axis against a known rank, and counts it from the front.
 Error *shape_axis(int64_t axis, int rank, int *out_axis);
 // By NumPy's rule. The result may be one of the operands.

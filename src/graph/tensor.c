@@ -9,6 +9,11 @@ int item_rank_either(int a, int b) {
     return a == b ? a : RANK_UNKNOWN;
 }
 
+Tensor tensor_create(Arena *arena, DType dtype, Shape shape) {
+    return (Tensor){dtype, .shape = shape,
+                    .data = arena_buffer(arena, dtype_bytes(dtype, shape_count(&shape)))};
+}
+
 Tensor tensor_either(const Tensor *a, const Tensor *b) {
     Tensor either = tensor_like(tensor_is_optional(b) ? b : a, shape_either(&a->shape, &b->shape));
     either.item_rank = item_rank_either(a->item_rank, b->item_rank);

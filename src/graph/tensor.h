@@ -4,6 +4,7 @@
 
 #include <rabbet/backend.h>
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "graph/dtype.h"
 #include "graph/shape.h"
@@ -57,6 +58,9 @@ static inline Tensor tensor_like(const Tensor *tensor, Shape shape) {
                     .list_kind = tensor->list_kind,
                     .item_rank = tensor->item_rank};
 }
+
+// With room for the caller to fill. The shape is static.
+Tensor tensor_create(Arena *arena, DType dtype, Shape shape);
 
 // What is true of a tensor that is one or the other. They have one type.
 Tensor tensor_either(const Tensor *a, const Tensor *b);

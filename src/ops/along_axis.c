@@ -138,8 +138,7 @@ static Error *infer_reverse_sequence(const OpCall *call) {
     int64_t batch_axis = node_int(call->node, "batch_axis");
     REQUIRE((batch_axis == 0 || batch_axis == 1) && node_int(call->node, "time_axis") == 1 - batch_axis,
             "batch_axis and time_axis must be 0 and 1, in either order");
-    REQUIRE(input->rank == RANK_UNKNOWN || input->rank >= 2,
-            "the input must have at least 2 axes, but has %d", input->rank);
+    TRY(shape_check_least_rank(input->rank, 2));
     call->outputs[0]->shape = *input;
     return op_check_list(call, 1, shape_dim(input, (int)batch_axis));
 }

@@ -162,16 +162,10 @@ static Matrix head_matrix(const Heads *heads, int64_t batch, int64_t head, int64
                      strides[TOKEN], 1);
 }
 
-static Tensor scratch_tensor(const OpCall *call, DType dtype, Shape shape) {
-    Tensor tensor = {dtype, .shape = shape};
-    tensor.data = arena_buffer(call->scratch, tensor_bytes(&tensor));
-    return tensor;
-}
-
 static Heads converted(const OpCall *call, Heads heads, DType dtype) {
     Tensor given = heads.tensor;
     if (given.dtype != dtype) {
-        heads.tensor = scratch_tensor(call, dtype, given.shape);
+        heads.tensor = tensor_create(call->scratch, dtype, given.shape);
         convert_elements(heads.tensor.data, dtype, given.data, given.dtype, tensor_count(&given));
     }
     return heads;
@@ -191,8 +185,8 @@ static Heads join_past(const OpCall *call, const Sizes *sizes, int slot) {
         return recent;
     Shape shape = recent.shape;
     shape.dims[TOKEN] = sizes->keys;
-    Tensor present =
-        port < call->output_count ? *call->outputs[port] : scratch_tensor(call, recent.tensor.dtype, shape);
+    Tensor present = port < call->output_count ? *call->outputs[port]
+                                               : tensor_create(call->scratch, recent.tensor.dtype, shape);
     Heads joined = view_heads(&present, sizes->key_heads);
     if (past) {
         Heads earlier = view_heads(past, sizes->key_heads);
@@ -361,12 +355,13 @@ static Error *run_attention(const OpCall *call) {
     bool has_scale = attribute_find(node_attributes(call->node), "scale");
     job.scale = has_scale ? node_float(call->node, "scale") : 1 / sqrt((double)MAX(sizes->key_width, 1));
     job.query = converted(call, view_heads(call->inputs[QUERY], sizes->query_heads), dtype);
-    Tensor result = output->dtype == dtype ? *output : scratch_tensor(call, dtype, output->shape);
+    Tensor result = output->dtype == dtype ? *output : tensor_create(call->scratch, dtype, output->shape);
     job.output = view_heads(&result, sizes->query_heads);
 
     Pool *pool = pool_for_work(call, attention_flops(call) / 8);
     int workers = pool_threads(pool);
-    job.blocks = scratch_tensor(call, dtype, SHAPE(workers, MIN(sizes->queries, BLOCK_QUERIES), sizes->keys));
+    job.blocks =
+        tensor_create(call->scratch, dtype, SHAPE(workers, MIN(sizes->queries, BLOCK_QUERIES), sizes->keys));
     job.rows = arena_buffer(call->scratch, workers * sizes->keys * sizeof(double));
     pool_run(pool, sizes->batch * sizes->query_heads * divide_up(sizes->queries, BLOCK_QUERIES), attend_block,
              &job);

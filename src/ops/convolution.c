@@ -237,8 +237,7 @@ static Error *run_convolution(const OpCall *call) {
     Pool *pool = transposed || tiles == 1 ? NULL : pool_for_work(call, convolution_flops(call) / 8);
     int64_t columns = pool_threads(pool) * job.tile_width;
     job.targets = arena_buffer(call->scratch, job.taps * columns * sizeof(int64_t));
-    job.patches = tensor_like(input, SHAPE(job.patch_rows, columns));
-    job.patches.data = arena_buffer(call->scratch, tensor_bytes(&job.patches));
+    job.patches = tensor_create(call->scratch, input->dtype, SHAPE(job.patch_rows, columns));
     pool_run(pool, tiles, transposed ? spread_tile : convolve_tile, &job);
     return NULL;
 }

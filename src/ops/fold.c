@@ -49,19 +49,11 @@ static void keep_findings(Graph *graph, Tensor *tensor) {
         tensor->partial = NULL;
 }
 
-static bool all_inputs_constant(const Node *node) {
-    for (int slot = 0; slot < node->input_count; slot++) {
-        if (node->inputs[slot] && !value_is_constant(node->inputs[slot]))
-            return false;
-    }
-    return true;
-}
-
 Error *node_infer(Node *node) {
     Arena *scratch = arena_child(node->graph->arena);
     OpCall call = op_call_on_values(node, scratch);
     Error *error = op_infer(&call);
-    if (!error && op_has(node->op, OP_VIEW | OP_MOVES_DATA) && !all_inputs_constant(node))
+    if (!error && op_has(node->op, OP_VIEW | OP_MOVES_DATA) && !node_reads_constants(node, 0))
         move_partial_contents(&call);
     for (int port = 0; port < node->output_count && !error; port++)
         keep_findings(node->graph, call.outputs[port]);
@@ -141,7 +133,7 @@ static bool find_constants(Node *node, size_t max_bytes, Arena *scratch, Value *
         return false;
     if (fold_from_contents(node, out_constants))
         return true;
-    if (!all_inputs_constant(node))
+    if (!node_reads_constants(node, 0))
         return false;
     if (op_has(node->op, OP_VIEW) && shape_is_static(value_shape(node->outputs[0]))) {
         out_constants[0] = constant_view(node->graph, node->inputs[0], *value_shape(node->outputs[0]));
@@ -151,7 +143,7 @@ static bool find_constants(Node *node, size_t max_bytes, Arena *scratch, Value *
 }
 
 bool node_fold(Node *node, size_t max_bytes, Value **out_constants) {
-    if (!all_inputs_constant(node) && !(node->output_count > 0 && node->outputs[0]->tensor.partial))
+    if (!node_reads_constants(node, 0) && !(node->output_count > 0 && node->outputs[0]->tensor.partial))
         return false;
     Arena *scratch = arena_child(node->graph->arena);
     Value **constants = ARENA_ARRAY(scratch, Value *, node->output_count);

@@ -2,31 +2,21 @@
 
 enum { INPUT, SCALE, ZERO_POINT };
 
-static bool has_constant_parameters(const Node *node) {
-    for (int slot = 1; slot < node->input_count; slot++) {
-        if (node->inputs[slot] && !value_is_constant(node->inputs[slot]))
-            return false;
-    }
-    return true;
-}
-
 bool node_has_scaling(const Node *node) {
-    if (!(node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear")) ||
-        !has_constant_parameters(node))
+    if (!node_is_conversion(node) || !node_reads_constants(node, SCALE))
         return false;
     Dim count = tensor_count(&node->inputs[SCALE]->tensor);
     return count == 1 || (count > 1 && value_rank(node->inputs[INPUT]) != RANK_UNKNOWN);
 }
 
 Scaling scaling_of(const Node *node) {
-    const Value *integers = node_is(node, "QuantizeLinear") ? node->outputs[0] : node->inputs[INPUT];
+
     const Tensor *scales = &node->inputs[SCALE]->tensor;
-    Scaling scaling = {integers->tensor.dtype, tensor_count(scales), .scales = scales,
+    Scaling scaling = {conversion_integers(node)->tensor.dtype, tensor_count(scales), .scales = scales,
                        .zero_points =
                            node_input(node, ZERO_POINT) ? &node->inputs[ZERO_POINT]->tensor : NULL};
     if (scaling.count > 1) {
-        int64_t axis = node_int(node, "axis");
-        scaling.axis = (int)(axis < 0 ? axis + value_rank(node->inputs[INPUT]) : axis);
+        scaling.axis = axis_from_front(node_int(node, "axis"), value_rank(node->inputs[INPUT]));
         scaling.block_size = node_int(node, "block_size");
     }
     return scaling;
@@ -79,7 +69,7 @@ bool match_quantized_group(const Node *node, QuantizedGroup *out_group) {
             return false;
     }
     Node *reader = value_sole_reader(node->outputs[0]);
-    bool activates = (node_is(reader, "Relu") || node_is(reader, "Clip")) && has_constant_parameters(reader);
+    bool activates = node_is_any(reader, "Relu", "Clip") && node_reads_constants(reader, 1);
     *out_group =
         (QuantizedGroup){activates ? reader : NULL, match_quantize((activates ? reader : node)->outputs[0])};
     return out_group->quantize != NULL;

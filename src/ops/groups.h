@@ -4,7 +4,20 @@
 
 #include "ops/op.h"
 
-// The constant parameters of a QuantizeLinear or a DequantizeLinear.
+static inline bool node_is_conversion(const Node *node) {
+    return node_is_any(node, "QuantizeLinear", "DequantizeLinear");
+}
+
+// A conversion's two sides, whichever way it goes.
+static inline const Value *conversion_integers(const Node *node) {
+    return node_is(node, "QuantizeLinear") ? node->outputs[0] : node->inputs[0];
+}
+
+static inline const Value *conversion_reals(const Node *node) {
+    return node_is(node, "QuantizeLinear") ? node->inputs[0] : node->outputs[0];
+}
+
+// A conversion's constant parameters.
 typedef struct Scaling {
     DType dtype; // of the integers
     int64_t count;
@@ -14,7 +27,7 @@ typedef struct Scaling {
     const Tensor *zero_points; // may be NULL
 } Scaling;
 
-// Whether it is one of those two ops, with constant parameters and, if it has several, a known rank.
+// Whether it is a conversion with constant parameters and, if it has several, a known rank.
 bool node_has_scaling(const Node *node);
 // For such a node.
 Scaling scaling_of(const Node *node);

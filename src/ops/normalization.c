@@ -8,12 +8,6 @@
 #include "ops/walk.h"
 #include "ops/window.h"
 
-static Error *check_least_rank(const Shape *input, int least) {
-    REQUIRE(input->rank == RANK_UNKNOWN || input->rank >= least,
-            "the input must have at least %d axes, but has %d", least, input->rank);
-    return NULL;
-}
-
 // ---- By channel ----
 
 static Dim channel_count(const OpCall *call) {
@@ -22,7 +16,7 @@ static Dim channel_count(const OpCall *call) {
 }
 
 static Error *infer_by_channel(const OpCall *call, int least_rank) {
-    TRY(check_least_rank(&call->inputs[0]->shape, least_rank));
+    TRY(shape_check_least_rank(call->inputs[0]->shape.rank, least_rank));
     for (int slot = 1; slot < call->input_count; slot++) {
         TRY(op_check_dtype(call, slot, DTYPES_FLOAT));
         TRY(op_check_shape(call, slot, &SHAPE(channel_count(call))));

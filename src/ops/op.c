@@ -46,8 +46,7 @@ static DType working_dtype(const Op *op, DType dtype) {
 
 static Tensor *stand_in(const OpCall *call, const Tensor *tensor, DType dtype) {
     Tensor *wide = ARENA_NEW(call->scratch, Tensor);
-    *wide = (Tensor){.dtype = dtype, .shape = tensor->shape};
-    wide->data = arena_buffer(call->scratch, tensor_bytes(wide));
+    *wide = tensor_create(call->scratch, dtype, tensor->shape);
     return wide;
 }
 

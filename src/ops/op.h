@@ -1,4 +1,4 @@
-// The core op set: ONNX at CORE_OPSET, and a few ops of our own. Every format is lowered to it.
+// The core op set: ONNX at opset 25, and a few ops of our own. Every format is lowered to it.
 //
 // An op is one entry in its family's table, beside its shape rule and its portable kernel.
 #pragma once
@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "graph/graph.h"
 
-enum { CORE_OPSET = 25, VARIADIC = INT32_MAX };
+enum { VARIADIC = INT32_MAX };
 
 // One application of an op, to shapes alone or to data.
 typedef struct OpCall {

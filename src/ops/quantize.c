@@ -245,10 +245,8 @@ static void quantize_to_integers(const Job *job, Chunk *chunk, void *to) {
     // Next to this number floats are whole, so adding it rounds, with ties to even.
     const float rounder = 0x1.8p23F;
     DType dtype = job->output->dtype;
-    int bits = dtype_bits(dtype);
-    bool is_signed = dtype_in(dtype, DTYPES_SIGNED | DTYPE(INT4) | DTYPE(INT2));
-    float low = is_signed ? (float)-(1 << (bits - 1)) : 0;
-    float high = low + (float)((1 << bits) - 1);
+    float low = (float)dtype_lowest(dtype);
+    float high = (float)dtype_highest(dtype);
     int count = chunk->count;
     int32_t integers[CHUNK];
     divide_by_scales(job, chunk);

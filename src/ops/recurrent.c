@@ -225,9 +225,7 @@ typedef struct Sweep {
 } Sweep;
 
 static Tensor scratch_matrix(const OpCall *call, int64_t rows, int64_t columns) {
-    Tensor matrix = tensor_like(call->inputs[RECURRENT_INPUT], SHAPE(rows, columns));
-    matrix.data = arena_buffer(call->scratch, tensor_bytes(&matrix));
-    return matrix;
+    return tensor_create(call->scratch, call->inputs[RECURRENT_INPUT]->dtype, SHAPE(rows, columns));
 }
 
 // Multiplies every row by the weights of so many gates, into those gates' columns of the result.

@@ -149,7 +149,7 @@ static Error *infer_grid_sample(const OpCall *call) {
     int rank = MAX(image->rank, grid->rank);
     if (rank == RANK_UNKNOWN)
         return NULL;
-    REQUIRE(rank >= 3, "the input must have at least 3 axes, but has %d", rank);
+    TRY(shape_check_least_rank(rank, 3));
     Shape shape = shape_of_rank(rank);
     TRY(op_check_shape(call, 0, &shape));
     shape.dims[0] = shape_dim(image, 0);
@@ -333,10 +333,9 @@ static Error *run_deformed(const OpCall *call) {
     job.groups = node_int(call->node, "group");
     Pool *pool = pool_for_work(call, op_flops(call));
     sampler_prepare(&job.sampler, call, pool);
-    job.samples =
-        tensor_like(image, SHAPE(pool_threads(pool), job.window.channels, job.kernel_taps, job.sampler.tile));
-    TRY(shape_check(&job.samples.shape));
-    job.samples.data = arena_buffer(call->scratch, tensor_bytes(&job.samples));
+    Shape samples = SHAPE(pool_threads(pool), job.window.channels, job.kernel_taps, job.sampler.tile);
+    TRY(shape_check(&samples));
+    job.samples = tensor_create(call->scratch, image->dtype, samples);
     pool_run(pool, job.window.batch * job.sampler.tile_count, convolve_tile, &job);
     return NULL;
 }

@@ -2,13 +2,7 @@
 
 const Node *match_quantized_weights(const Value *value) {
     const Node *node = value ? value->producer : NULL;
-    if (!node_is(node, "DequantizeLinear"))
-        return NULL;
-    for (int slot = 0; slot < node->input_count; slot++) {
-        if (node->inputs[slot] && !value_is_constant(node->inputs[slot]))
-            return NULL;
-    }
-    return node;
+    return node_is(node, "DequantizeLinear") && node_reads_constants(node, 0) ? node : NULL;
 }
 
 const Tensor *weights_read(const Value *weights, Arena *arena) {

@@ -147,8 +147,7 @@ Error *window_resolve(const Node *node, const Shape *input, const Shape *weights
         return NULL;
     TRY(shape_check_rank(rank));
     bool is_global = !weights && !attribute_find(node_attributes(node), "kernel_shape");
-    int least_rank = is_global ? 2 : 3;
-    REQUIRE(rank >= least_rank, "the input must have at least %d axes, but has %d", least_rank, rank);
+    TRY(shape_check_least_rank(rank, is_global ? 2 : 3));
     REQUIRE(!weights || weights->rank == RANK_UNKNOWN || weights->rank == rank,
             "the input has %d axes, but the weights have %d", rank, weights->rank);
     REQUIRE(weights || is_global || node_ints(node, "kernel_shape").count > 0, "kernel_shape is empty");

@@ -46,7 +46,6 @@ static bool combine(const Node *node, Polynomial a, Polynomial b, Polynomial *ou
 }
 
 static bool match_polynomial(const Value *value, const Value *x, int depth, Polynomial *out_polynomial) {
-    static const char *const arithmetic[] = {"Add", "Mul", "Div", "Pow", NULL};
     *out_polynomial = (Polynomial){{0, value == x}};
     if (value == x)
         return true;
@@ -58,7 +57,7 @@ static bool match_polynomial(const Value *value, const Value *x, int depth, Poly
     if (depth < MAX_DEPTH && node_is(node, "Neg"))
         return match_polynomial(node->inputs[0], x, depth + 1, &a) &&
                multiply(&a, &(Polynomial){{-1}}, out_polynomial);
-    return depth < MAX_DEPTH && node_is_one_of(node, arithmetic) &&
+    return depth < MAX_DEPTH && node_is_any(node, "Add", "Mul", "Div", "Pow") &&
            match_polynomial(node->inputs[0], x, depth + 1, &a) &&
            match_polynomial(node->inputs[1], x, depth + 1, &b) && combine(node, a, b, out_polynomial);
 }

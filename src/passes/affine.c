@@ -54,7 +54,7 @@ static bool find_blocks(Layer *layer) {
     }
     // The 16-bit types have too little range or precision for the scaled weights.
     return dtype_in(weights->dtype, DTYPE(FLOAT32) | DTYPE(FLOAT64)) &&
-           (node_is(node, "Conv") || node_is(node, "ConvTranspose") || node_is(node, "Gemm") ||
+           (node_is_any(node, "Conv", "ConvTranspose", "Gemm") ||
             (node_is(node, "MatMul") && weights->shape.rank == 2));
 }
 
@@ -223,8 +223,7 @@ static bool move_before_view(Node *node, int slot) {
 }
 
 bool fold_affine(Node *node) {
-    static const char *const arithmetic[] = {"Add", "Sub", "Mul", "Div", NULL};
-    bool is_arithmetic = node_is_one_of(node, arithmetic);
+    bool is_arithmetic = node_is_any(node, "Add", "Sub", "Mul", "Div");
     if (!is_arithmetic && !(node_is(node, "BatchNormalization") && node->output_count == 1))
         return false;
     int slot = is_arithmetic && value_is_constant(node->inputs[0]) ? 1 : 0;

@@ -234,13 +234,12 @@ static double magnitude_bound(const Value *value, int depth) {
         return INFINITY;
     if (node_is(node, "Where"))
         return fmax(magnitude_bound(node->inputs[1], depth + 1), magnitude_bound(node->inputs[2], depth + 1));
-    if (node_is(node, "Add") || node_is(node, "Sub") || node_is(node, "Mul")) {
+    if (node_is_any(node, "Add", "Sub", "Mul")) {
         double a = magnitude_bound(node->inputs[0], depth + 1);
         double b = magnitude_bound(node->inputs[1], depth + 1);
         return node_is(node, "Mul") ? a * b : a + b;
     }
-    bool keeps_values = op_has(node->op, OP_VIEW) || node_is(node, "Expand") || node_is(node, "Slice") ||
-                        node_is(node, "Cast");
+    bool keeps_values = op_has(node->op, OP_VIEW) || node_is_any(node, "Expand", "Slice", "Cast");
     return keeps_values ? magnitude_bound(node->inputs[0], depth + 1) : INFINITY;
 }
 

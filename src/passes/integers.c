@@ -13,9 +13,9 @@ static bool converts_bytes(const Node *node) {
         return false;
     Scaling scaling = scaling_of(node);
     float scale = scaling_scale(&scaling, 0);
-    const Value *reals = node_is(node, "QuantizeLinear") ? node->inputs[0] : node->outputs[0];
     return scaling.count == 1 && dtype_in(scaling.dtype, DTYPE(INT8) | DTYPE(UINT8)) && scale > 0 &&
-           isnormal(scale) && isfinite(scale * 256) && reals->tensor.dtype == RABBET_FLOAT32 &&
+           isnormal(scale) && isfinite(scale * 256) &&
+           conversion_reals(node)->tensor.dtype == RABBET_FLOAT32 &&
            scaling.scales->dtype == RABBET_FLOAT32 && node_int(node, "precision") == 0;
 }
 

@@ -16,12 +16,6 @@ bool is_read_once(const Value *value) {
     return value && value_sole_reader(value);
 }
 
-bool node_is_one_of(const Node *node, const char *const *op_names) {
-    while (*op_names && !node_is(node, *op_names))
-        op_names++;
-    return *op_names != NULL;
-}
-
 bool match_scalar(const Value *value, double *out_number) {
     if (!value_is_constant(value) || !dtype_in(value->tensor.dtype, DTYPES_NUMBER) ||
         tensor_count(&value->tensor) != 1)
@@ -31,11 +25,10 @@ bool match_scalar(const Value *value, double *out_number) {
 }
 
 Value *match_with_scalar(const Value *value, const char *op_name, double *out_number) {
-    static const char *const commuting[] = {"Add", "Mul", "Min", "Max", NULL};
     const Node *node = produced_by(value, op_name);
     if (!node || node->input_count != 2)
         return NULL;
-    for (int slot = 1; slot >= (node_is_one_of(node, commuting) ? 0 : 1); slot--) {
+    for (int slot = 1; slot >= (node_is_any(node, "Add", "Mul", "Min", "Max") ? 0 : 1); slot--) {
         Value *other = node->inputs[1 - slot];
         if (value_rank(node->inputs[slot]) <= MAX(value_rank(other), 0) &&
             match_scalar(node->inputs[slot], out_number))

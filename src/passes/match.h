@@ -10,8 +10,6 @@ Node *produced_by(const Value *value, const char *op_name);
 // That producer's first input.
 Value *operand_of(const Value *value, const char *op_name);
 bool is_read_once(const Value *value);
-// Whether the node's op is in a list that ends with NULL.
-bool node_is_one_of(const Node *node, const char *const *op_names);
 
 static inline bool node_is_view(const Node *node) {
     return node && op_has(node->op, OP_VIEW);
@@ -42,8 +40,4 @@ void *first_with_hash(Arena *scratch, Map *seen, uint64_t hash, void *item);
 // The axes from `begin` up to `end`, as bits.
 static inline unsigned axis_range(int begin, int end) {
     return (1U << end) - (1U << begin);
-}
-
-static inline int axis_from_front(int64_t axis, int rank) {
-    return (int)(axis < 0 ? axis + rank : axis);
 }

@@ -16,11 +16,9 @@ static bool is_all(const Value *value, double number) {
 
 // Adding zero is not here for floats, since it changes the sign of -0.
 static Value *operand_beside_neutral(const Node *node) {
-    static const char *const with_one[] = {"Mul", "Div", "Pow", NULL};
-    static const char *const with_zero[] = {"Add", "Sub", NULL};
     const Value *output = node->outputs[0];
-    bool wants_one = node_is_one_of(node, with_one);
-    if (!wants_one && !(node_is_one_of(node, with_zero) && dtype_in(output->tensor.dtype, DTYPES_INTEGER)))
+    bool wants_one = node_is_any(node, "Mul", "Div", "Pow");
+    if (!wants_one && !(node_is_any(node, "Add", "Sub") && dtype_in(output->tensor.dtype, DTYPES_INTEGER)))
         return NULL;
     double number = 0;
     Value *x = match_with_scalar(output, node->op_name, &number);
@@ -59,8 +57,7 @@ static bool returns_first_input(const Node *node) {
         return is_all(node->inputs[1], 0);
     if (node_is(node, "Slice"))
         return keeps_shape && is_all(node_input(node, 4), 1);
-    bool only_resizes = op_has(node->op, OP_VIEW) || node_is(node, "Expand") || node_is(node, "Tile") ||
-                        node_is(node, "Split");
+    bool only_resizes = op_has(node->op, OP_VIEW) || node_is_any(node, "Expand", "Tile", "Split");
     return node_is(node, "Identity") || (only_resizes && keeps_shape);
 }
 

@@ -1,5 +1,6 @@
 #include "passes/reorder.h"
 
+#include "ops/groups.h"
 #include "passes/match.h"
 #include "passes/rewrite.h"
 
@@ -33,12 +34,8 @@ static AxisStyle style_of(const Node *node) {
     return node_is(node, "Resize") ? RESIZED_AXES : FIXED_ORDER;
 }
 
-static bool is_quantization(const Node *node) {
-    return node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear");
-}
-
 static bool examine_axis(const Node *node, Reordering *reordering) {
-    if (is_quantization(node))
+    if (node_is_conversion(node))
         return node_int(node, "block_size") == 0;
     bool drops_axis = !node_int_or(node, "keepdims", 1);
     if (node_is(node, "Gather")) {

@@ -115,7 +115,7 @@ bool simplify_transposes(Node *node) {
 static bool is_cut(const Node *node) {
     if (node_is(node, "Gather"))
         return value_rank(node->inputs[1]) == 0;
-    return node_is(node, "Split") || node_is(node, "Slice") || node_is(node, "Squeeze");
+    return node_is_any(node, "Split", "Slice", "Squeeze");
 }
 
 // Where q, k and v are cut from one transposed projection, each gets a Transpose that Attention can absorb.

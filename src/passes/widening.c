@@ -24,18 +24,11 @@ static const char *const layers[] = {
     "RNN",
     "Resize",
     "Softmax",
+    NULL,
 };
 
 // Their results depend on the very type of their inputs.
-static const char *const exceptions[] = {"BitCast", "DequantizeLinear", "QuantizeLinear"};
-
-static bool is_among(const Node *node, const char *const *op_names, int count) {
-    for (int i = 0; i < count; i++) {
-        if (node_is(node, op_names[i]))
-            return true;
-    }
-    return false;
-}
+static const char *const exceptions[] = {"BitCast", "DequantizeLinear", "QuantizeLinear", NULL};
 
 static bool is_half(const Value *value) {
     return value && value->tensor.dtype == RABBET_FLOAT16;
@@ -48,13 +41,13 @@ static Value *before_rounding(const Value *value, int first_new) {
 }
 
 static bool should_widen(const Node *node, int first_new) {
-    if (node->regions.count > 0 || is_among(node, exceptions, COUNT_OF(exceptions)))
+    if (node->regions.count > 0 || node_is_one_of(node, exceptions))
         return false;
     for (int slot = 0; slot < node->input_count; slot++) {
         if (before_rounding(node->inputs[slot], first_new))
             return true;
     }
-    return is_half(node_input(node, 0)) && is_among(node, layers, COUNT_OF(layers));
+    return is_half(node_input(node, 0)) && node_is_one_of(node, layers);
 }
 
 static bool widen(Node *node, int first_new, Arena *scratch) {

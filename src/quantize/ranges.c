@@ -162,17 +162,13 @@ Range statistics_range(const Statistics *statistics, Method method) {
 
 // ---- Grids ----
 
-static int least_integer(DType dtype) {
-    return dtype == RABBET_UINT8 ? 0 : -(1 << (dtype_bits(dtype) - 1));
-}
-
 static Grid grid_of(Range range, DType dtype, int steps) {
     double width = (double)range.high - range.low;
     if (dtype == RABBET_INT16)
         width = 2.0 * MAX(-range.low, range.high);
     if (width < LEAST_WIDTH)
         return (Grid){1.0F / (float)steps, 0};
-    int zero_point = least_integer(dtype) + (int)lrint(-range.low / width * steps);
+    int zero_point = (int)dtype_lowest(dtype) + (int)lrint(-range.low / width * steps);
     return (Grid){(float)(width / steps), dtype == RABBET_INT16 ? 0 : zero_point};
 }
 
@@ -185,7 +181,6 @@ Grid grid_dividing(Range range, DType dtype) {
 }
 
 int grid_round(Grid grid, DType dtype, float real) {
-    double least = least_integer(dtype);
     double integer = rintf(real / grid.scale) + (double)grid.zero_point;
-    return (int)CLAMP(integer, least, least + (1 << dtype_bits(dtype)) - 1);
+    return (int)CLAMP(integer, dtype_lowest(dtype), dtype_highest(dtype));
 }

@@ -171,9 +171,7 @@ static bool describe_follower(const Surveyor *surveyor, Unit *unit) {
 
 static void absorb_clamp(Unit *unit) {
     Node *reader = value_sole_reader(unit->last->outputs[0]);
-    bool is_clamp = node_is(reader, "Relu") || node_is(reader, "Clip");
-    for (int slot = 1; is_clamp && slot < reader->input_count; slot++)
-        is_clamp = !reader->inputs[slot] || value_is_constant(reader->inputs[slot]);
+    bool is_clamp = node_is_any(reader, "Relu", "Clip") && node_reads_constants(reader, 1);
     if (is_clamp && (unit_is_layer(unit) || unit->operand_count == 2))
         unit->last = reader;
 }

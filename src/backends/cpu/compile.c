@@ -249,9 +249,8 @@ static Error *order_steps(Compilation *compilation) {
 // These ops compute on their constants where they lie, and each plan would otherwise make a copy of its own.
 static void align_constants(Compilation *compilation, const Node *node) {
     Engine *engine = compilation->engine;
-    if (!op_has(node->op, OP_ELEMENTWISE) && !node_is(node, "MatMul") && !node_is(node, "Gemm") &&
-        !node_is(node, "Attention") && !node_is(node, "LayerNormalization") &&
-        !node_is(node, "RMSNormalization"))
+    if (!op_has(node->op, OP_ELEMENTWISE) &&
+        !node_is_any(node, "MatMul", "Gemm", "Attention", "LayerNormalization", "RMSNormalization"))
         return;
     for (int slot = 0; slot < node->input_count; slot++) {
         const Value *value = node->inputs[slot];

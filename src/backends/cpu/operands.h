@@ -15,8 +15,7 @@ static inline bool step_takes_whole_bytes(const Value *value, const char **out_r
 
 // The attribute `axis` counted from the front, once the shape rule has checked it against the rank.
 static inline int node_axis(const Node *node, int rank) {
-    int64_t axis = node_int(node, "axis");
-    return (int)(axis < 0 ? axis + rank : axis);
+    return axis_from_front(node_int(node, "axis"), rank);
 }
 
 // The node's inputs as the plan knows them, for the functions in ops/ that read a call. It has no outputs.

@@ -46,8 +46,7 @@ typedef struct Chunk {
 } Chunk;
 
 static bool supports(const Node *node, const char **out_reason) {
-    if (!node_is(node, "BatchNormalization") && !node_is(node, "InstanceNormalization") &&
-        !node_is(node, "GroupNormalization"))
+    if (!node_is_any(node, "BatchNormalization", "InstanceNormalization", "GroupNormalization"))
         return false;
     for (int slot = 0; slot < node->input_count; slot++) {
         if (!step_takes_float32(node->inputs[slot], out_reason))

@@ -23,8 +23,7 @@ typedef struct BinaryJob {
 } BinaryJob;
 
 static bool supports(const Node *node, const char **out_reason) {
-    return (node_is(node, "Add") || node_is(node, "Sub") || node_is(node, "Mul")) &&
-           elementwise_step.supports(node, out_reason);
+    return node_is_any(node, "Add", "Sub", "Mul") && elementwise_step.supports(node, out_reason);
 }
 
 static bool pays(const Compiler *compiler, const Node *node) {

@@ -19,7 +19,7 @@ typedef struct Recurrent {
 } Recurrent;
 
 static bool supports(const Node *node, const char **out_reason) {
-    if (!node_is(node, "LSTM") && !node_is(node, "GRU") && !node_is(node, "RNN"))
+    if (!node_is_any(node, "LSTM", "GRU", "RNN"))
         return false;
     return step_takes_float32(node->inputs[RECURRENT_INPUT], out_reason);
 }

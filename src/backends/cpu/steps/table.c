@@ -104,14 +104,8 @@ static bool pays(const Compiler *compiler, const Node *node) {
 
 // ---- Filling ----
 
-static Tensor new_tensor(Compiler *compiler, DType dtype, Shape shape) {
-    Tensor tensor = {dtype, .shape = shape};
-    tensor.data = arena_buffer(compiler->scratch, tensor_bytes(&tensor));
-    return tensor;
-}
-
 static Tensor read_number(Compiler *compiler, const Value *value) {
-    Tensor number = new_tensor(compiler, value->tensor.dtype, SHAPE_SCALAR);
+    Tensor number = tensor_create(compiler->scratch, value->tensor.dtype, SHAPE_SCALAR);
     memcpy(number.data, compile_read_weights(compiler, value)->data, tensor_bytes(&number));
     return number;
 }
@@ -136,7 +130,7 @@ static void fill_table(Compiler *compiler, const Nodes *chain, Table *table) {
             inputs[slot] = &operands[slot];
         }
         Tensor *result = &results[i];
-        *result = new_tensor(compiler, node->outputs[0]->tensor.dtype, SHAPE(ENTRIES));
+        *result = tensor_create(compiler->scratch, node->outputs[0]->tensor.dtype, SHAPE(ENTRIES));
         // Only the shape rule can fail, and the node has passed it.
         error_free(
             op_run(&(OpCall){node, inputs, node->input_count, &result, 1, .scratch = compiler->scratch}));
