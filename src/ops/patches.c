@@ -55,9 +55,8 @@ static int64_t find_target(const Window *window, int64_t tap, int64_t block) {
     int64_t stride = 1;
     for (int i = window->rank - 1; i >= 0; i--) {
         const WindowAxis *axis = &window->axes[i];
-        int64_t pixel =
-            block % axis->output * axis->stride - axis->pad_before + tap % axis->kernel * axis->dilation;
-        if (pixel < 0 || pixel >= axis->input)
+        int64_t pixel = axis_position(axis, block % axis->output, tap % axis->kernel);
+        if (!axis_holds(axis, pixel))
             return -1;
         target += pixel * stride;
         stride *= axis->input;

@@ -49,29 +49,23 @@ static Error *infer_pool(const OpCall *call) {
     return NULL;
 }
 
-// How many of a window's taps come before a place on the axis.
-static int64_t taps_before(const WindowAxis *axis, int64_t start, int64_t place) {
-    int64_t distance = MAX(place - start, 0);
-    return MIN(axis->dilation == 1 ? distance : divide_up(distance, axis->dilation), axis->kernel);
-}
-
 static Patch find_patch(const Window *window, int64_t position, int64_t *positions) {
     Patch patch = {positions, 1, 1};
     positions[0] = 0;
     int64_t step = 1;
     for (int i = window->rank - 1; i >= 0; i--) {
         const WindowAxis *axis = &window->axes[i];
-        int64_t start = position % axis->output * axis->stride - axis->pad_before;
-        int64_t first = taps_before(axis, start, 0);
-        int64_t count = taps_before(axis, start, axis->input) - first;
+        int64_t output = position % axis->output;
+        int64_t first = axis_taps_before(axis, output, 0);
+        int64_t count = axis_taps_before(axis, output, axis->input) - first;
         // Backwards, since the first tap's results replace what the others read.
         for (int64_t tap = count - 1; tap >= 0; tap--) {
-            int64_t offset = (start + (first + tap) * axis->dilation) * step;
+            int64_t offset = axis_position(axis, output, first + tap) * step;
             for (int64_t inner = 0; inner < patch.count; inner++)
                 positions[tap * patch.count + inner] = positions[inner] + offset;
         }
         patch.count *= count;
-        patch.padded_count *= (double)taps_before(axis, start, axis->input + axis->pad_after);
+        patch.padded_count *= (double)axis_taps_before(axis, output, axis->input + axis->pad_after);
         position /= axis->output;
         step *= axis->input;
     }

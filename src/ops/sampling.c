@@ -270,8 +270,7 @@ static void place_moved_tap(const DeformJob *job, int64_t slot, int64_t moved_ta
     int64_t place = position;
     for (int i = sampler->rank - 1; i >= 0; i--) {
         const WindowAxis *axis = &job->window.axes[i];
-        int64_t pixel =
-            place % axis->output * axis->stride - axis->pad_before + tap % axis->kernel * axis->dilation;
+        int64_t pixel = axis_position(axis, place % axis->output, tap % axis->kernel);
         int64_t offset = (moved_tap * sampler->rank + i) * sampler->points + position;
         coordinates[i] = (double)pixel + real_at(job->call->inputs[DEFORM_OFFSETS], offset);
         place /= axis->output;

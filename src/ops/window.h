@@ -27,6 +27,21 @@ typedef struct WindowAxis {
     Dim pad_after;
 } WindowAxis;
 
+// Where a tap of an output position lies in the input, or in its padding.
+static inline int64_t axis_position(const WindowAxis *axis, int64_t output, int64_t tap) {
+    return output * axis->stride - axis->pad_before + tap * axis->dilation;
+}
+
+static inline bool axis_holds(const WindowAxis *axis, int64_t position) {
+    return (uint64_t)position < (uint64_t)axis->input;
+}
+
+// How many of an output position's taps lie before a position in the input.
+static inline int64_t axis_taps_before(const WindowAxis *axis, int64_t output, int64_t position) {
+    int64_t distance = MAX(position - axis_position(axis, output, 0), 0);
+    return MIN(axis->dilation == 1 ? distance : divide_up(distance, axis->dilation), axis->kernel);
+}
+
 typedef struct Window {
     int rank; // of the spatial axes; RANK_UNKNOWN if nothing tells it
     bool channels_last;

@@ -20,6 +20,14 @@ static inline WindowAxis axis_pointwise(int64_t length) {
     return (WindowAxis){.input = length, .output = length, .kernel = 1, .stride = 1, .dilation = 1};
 }
 
+static inline bool axis_is_pointwise(const WindowAxis *axis) {
+    return axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output && axis->pad_before == 0;
+}
+
+static inline bool plane_is_pointwise(const Plane *plane) {
+    return axis_is_pointwise(&plane->y) && axis_is_pointwise(&plane->x) && plane->z.kernel == 0;
+}
+
 // Output pixels are numbered through all the images, row by row.
 static inline int64_t plane_pixels(const Plane *plane) {
     return plane->images * plane->y.output * plane->x.output;
@@ -48,21 +56,6 @@ static inline void strip_advance(Strip *strip, const Plane *plane, Range pixels)
     strip->x = 0;
     strip->y = strip->y + 1 < plane->y.output ? strip->y + 1 : 0;
     strip->image += strip->y == 0;
-}
-
-// Where a tap of an output position lies in the input, or in its padding.
-static inline int64_t axis_position(const WindowAxis *axis, int64_t output, int64_t tap) {
-    return output * axis->stride - axis->pad_before + tap * axis->dilation;
-}
-
-static inline bool axis_holds(const WindowAxis *axis, int64_t position) {
-    return (uint64_t)position < (uint64_t)axis->input;
-}
-
-// How many of an output position's taps lie before a position in the input.
-static inline int64_t axis_taps_before(const WindowAxis *axis, int64_t output, int64_t position) {
-    int64_t distance = MAX(position - axis_position(axis, output, 0), 0);
-    return MIN(axis->dilation == 1 ? distance : divide_up(distance, axis->dilation), axis->kernel);
 }
 
 // The taps that miss the padding.

@@ -96,13 +96,6 @@ static const float *const *list_stretches(const ProductLayer *self, const LayerT
 
 // ---- Running ----
 
-static bool is_pointwise(const Plane *plane) {
-    const WindowAxis *y = &plane->y;
-    const WindowAxis *x = &plane->x;
-    return y->kernel * x->kernel == 1 && y->stride == 1 && x->stride == 1 && y->input == y->output &&
-           x->input == x->output && y->pad_before == 0 && x->pad_before == 0 && plane->z.kernel == 0;
-}
-
 static Gemm gemm_of(const ProductLayer *self, const LayerTask *task) {
     return (Gemm){self->layer.kernels,
                   .rows = task->pixels.end - task->pixels.begin,
@@ -154,7 +147,7 @@ static void compute(const Layer *layer, const LayerTask *task) {
     const Plane *plane = &layer->plane;
     int64_t rows = task->pixels.end - task->pixels.begin;
     if (self->filters->groups == 1 && !self->filters->is_dots && plane->ring_rows == 0 &&
-        is_pointwise(plane)) {
+        plane_is_pointwise(plane)) {
         Gemm gemm = gemm_of(self, task);
         gemm.left = task->input + task->pixels.begin * plane->channels;
         gemm.left_stride = plane->channels;
@@ -189,7 +182,7 @@ static Layer *plan(Planner *planner, const Filters *base, Plane plane) {
     PackedMatrix weights = filters->weights;
     ProductLayer *self = ARENA_NEW(planner->arena, ProductLayer);
     Layer *layer = &self->layer;
-    const char *name = filters->groups == 1 && is_pointwise(&plane) ? "pointwise" : "convolution";
+    const char *name = filters->groups == 1 && plane_is_pointwise(&plane) ? "pointwise" : "convolution";
     *layer = (Layer){name, compute, plane, filters->groups * weights.columns};
     self->filters = filters;
     self->zeros = ARENA_ARRAY(planner->arena, float, filters->stretch_taps *plane.channels);

@@ -260,10 +260,6 @@ static void multiply(void *context, int64_t task, int worker) {
 
 // ---- Planning it ----
 
-static bool has_windows(const WindowAxis *axis) {
-    return axis->kernel > 1 || axis->stride > 1 || axis->input != axis->output;
-}
-
 static void plan_work(Planner *planner, DynamicJob *job) {
     const DynamicProduct *self = job->self;
     IntegerMatrix weights = *self->weights;
@@ -273,7 +269,7 @@ static void plan_work(Planner *planner, DynamicJob *job) {
     job->split = integer_gemm_split(planner->kernels, rows, weights.depth, weights.columns, planner->threads);
     if (node_is(self->node, "Conv")) {
         job->plane = sliding_plane(planner, self->node);
-        job->has_windows = has_windows(&job->plane.x) || has_windows(&job->plane.y);
+        job->has_windows = !plane_is_pointwise(&job->plane);
     }
     if (job->has_windows)
         plan_worker_scratch(planner, &job->windows, MIN(rows, BAND_ROWS) * weights.depth);

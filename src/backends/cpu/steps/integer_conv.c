@@ -171,10 +171,6 @@ static void run(void *context, int64_t task, int worker) {
     }
 }
 
-static bool is_pointwise(const WindowAxis *axis) {
-    return axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output;
-}
-
 static void plan(Planner *planner, const void *compiled) {
     const Convolution *self = compiled;
     const QuantizedProduct *product = &self->product;
@@ -183,7 +179,7 @@ static void plan(Planner *planner, const void *compiled) {
     IntegerMatrix weights = self->weights[0];
     Plane plane = sliding_plane(planner, self->node);
     ConvolutionJob *job = ARENA_NEW(planner->arena, ConvolutionJob);
-    *job = (ConvolutionJob){self, plane, is_pointwise(&plane.x) && is_pointwise(&plane.y)};
+    *job = (ConvolutionJob){self, plane, plane_is_pointwise(&plane)};
     job->gemm = (IntegerGemm){planner->kernels,
                               NULL,
                               plane.channels,
