@@ -6,8 +6,8 @@
 //       its body:  trip, condition, carried ->  condition, carried, one item of each stack
 //
 // A Loop's trip count and condition may be omitted. The body takes both as scalars, and its own
-// condition is always obeyed. The types of
-// the body's carried inputs must hold on every trip, so what changes has to be open there.
+// condition is always obeyed. The types of the body's carried inputs must hold on every trip, so what changes
+// has to be open there.
 //
 // A region that is invalid for the known shapes holds only Fail nodes, which give the error if it is run.
 #pragma once

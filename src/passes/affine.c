@@ -1,5 +1,4 @@
-// Folds y * scale + shift, with constants for each channel, into the weights and bias of the layer that gives
-// y.
+// Folds y * scale + shift, with constants for each channel, into the weights and bias of y's layer.
 #include <math.h>
 
 #include "graph/constant.h"

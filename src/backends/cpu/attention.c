@@ -6,7 +6,6 @@
 
 enum {
     FEW_QUERIES = 4, // up to here, a panel's lanes would be mostly idle
-    LINE_FLOATS = 16,
 };
 
 // One key head of one batch member, and a worker's scratch.
@@ -157,11 +156,6 @@ static void attend_panel(const Head *head, int64_t query_head, int64_t first) {
 
 // ---- Tasks ----
 
-// An odd number of cache lines, so that rows fall in different sets.
-static int64_t spread_stride(int64_t floats) {
-    return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
-
 static int64_t panel_floats(const Attention *job) {
     return round_up(job->block_queries * (job->key.width + ATTENTION_BLOCK_KEYS + job->value.width),
                     LINE_FLOATS);
@@ -170,7 +164,9 @@ static int64_t panel_floats(const Attention *job) {
 // The keys and values are read again for each panel, and mostly lie spread among those of other heads.
 static int64_t gathered_floats(const Attention *job) {
     bool is_reread = job->group * job->queries > job->block_queries;
-    return job->uses_panels && is_reread ? job->keys * (job->key.width + spread_stride(job->value.width)) : 0;
+    return job->uses_panels && is_reread
+               ? job->keys * (job->key.width + odd_lines(job->value.width, LINE_FLOATS))
+               : 0;
 }
 
 static MatrixView gather_rows(const Attention *job, MatrixView rows, float *to, int64_t stride) {
@@ -192,7 +188,7 @@ static Head open_head(const Attention *job, int64_t number, float *scratch) {
     if (gathered_floats(job) == 0)
         return head;
     float *gathered = head.panel + panel_floats(job);
-    head.values = gather_rows(job, head.values, gathered, spread_stride(job->value.width));
+    head.values = gather_rows(job, head.values, gathered, odd_lines(job->value.width, LINE_FLOATS));
     head.keys = gather_rows(job, head.keys, gathered + job->keys * head.values.stride, job->key.width);
     return head;
 }
@@ -246,7 +242,7 @@ void attention_plan(Planner *planner, Attention *job) {
     }
     job->uses_panels = job->queries > FEW_QUERIES && job->mask_length > 0 && job->key.width > 0;
     job->block_queries = job->uses_panels ? job->kernels->gemm->panel_columns : 1;
-    job->score_stride = spread_stride(job->keys);
+    job->score_stride = odd_lines(job->keys, LINE_FLOATS);
     plan_split(job, planner->threads);
     int64_t floats = (1 + job->block_queries) * job->score_stride + panel_floats(job) + gathered_floats(job);
     plan_worker_scratch(planner, &job->scratch, floats * sizeof(float));

@@ -128,7 +128,6 @@ static void copy_block(const CopyKernels *kernels, const Box *box, int64_t plane
 
 // A task takes its share of every box, so that it writes whole rows of a Concat.
 static void run(void *context, int64_t task, int worker) {
-    enum { LINE_WORDS = 16 };
     (void)worker;
     const Boxes *boxes = context;
     for (int i = 0; i < boxes->boxes.count; i++) {
@@ -138,7 +137,7 @@ static void run(void *context, int64_t task, int worker) {
             continue;
         }
         int64_t length = box->is_cut_by_columns ? box->columns.extent : box->rows.extent;
-        int64_t unit = box->is_cut_by_columns || box->method == BY_TRANSPOSING ? LINE_WORDS : 1;
+        int64_t unit = box->is_cut_by_columns || box->method == BY_TRANSPOSING ? LINE_FLOATS : 1;
         Range all = split_range(axes_positions(&box->planes) * length, unit, boxes->tasks, task);
         for (Range range; split_next_run(&all, length, &range);) {
             int64_t first = range.begin % length;

@@ -111,7 +111,6 @@ static void run_plane(Worker *worker, int64_t plane, Range range) {
 }
 
 static void run(void *context, int64_t task, int worker_index) {
-    enum { LINE_FLOATS = 16 };
     const ChainJob *job = context;
     Worker worker = {job, worker_scratch(&job->scratch, worker_index)};
     for (int slot = job->chain->input_count; slot < job->chain->slot_count; slot++)

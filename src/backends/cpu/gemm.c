@@ -34,8 +34,7 @@ size_t gemm_narrow_bytes(const Kernels *kernels, const PackedMatrix *matrix) {
 // A line more than a pass takes leaves room for the padding, and keeps the rows in different sets of the
 // cache.
 static int64_t staged_words(const PackedMatrix *matrix) {
-    enum { LINE_WORDS = 16 };
-    return round_up(MIN(depth_in_words(matrix), PASS_DEPTH), 2 * LINE_WORDS) + LINE_WORDS;
+    return round_up(MIN(depth_in_words(matrix), PASS_DEPTH), 2 * LINE_FLOATS) + LINE_FLOATS;
 }
 
 size_t gemm_scratch_bytes(const Kernels *kernels, const PackedMatrix *matrix) {

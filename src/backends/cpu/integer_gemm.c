@@ -1,15 +1,13 @@
 #include "backends/cpu/integer_gemm.h"
 
 enum {
-    LINE_BYTES = 64,
     MOST_ROWS = 96,
     // The staged rows share the second-level cache with a panel and the next one.
     STAGED_BYTES = 256 << 10,
     WORDS_FOR_OUTLIER = 10, // at the least
 };
 
-// ---- Packing. The panels are followed by the columns' sums, their zero points, and whether any is not 0.
-// ----
+// ---- Packing. After the panels come the columns' sums, their zero points, and whether any is not 0. ----
 
 static int64_t padded_depth(const Kernels *kernels, int64_t depth) {
     return round_up(depth, kernels->integer_gemm->word_depth);
@@ -42,10 +40,9 @@ IntegerMatrix integer_gemm_pack(const Kernels *kernels, const IntegerSource *sou
 
 // ---- Multiplying ----
 
-// An odd number of cache lines keeps a tile's rows in different sets.
 static int64_t staged_stride(const Kernels *kernels, int64_t depth) {
     int64_t bytes = depth * (kernels->integer_gemm->has_dot_product ? 1 : 2);
-    return round_up(bytes + INTEGER_ROW_SLACK, LINE_BYTES) | LINE_BYTES;
+    return odd_lines(bytes + INTEGER_ROW_SLACK, LINE_BYTES);
 }
 
 static int64_t rows_at_once(const Kernels *kernels, int64_t depth) {

@@ -2,7 +2,7 @@
 // thread the same stretch of every job, so a thread mostly reads what it wrote in the step before.
 #pragma once
 
-#include "base/common.h"
+#include "backends/cpu/cache_lines.h"
 
 typedef struct Range {
     int64_t begin;

@@ -12,8 +12,7 @@ enum {
     LEAST_DEPTH = 192,
     LEAST_COLUMNS = 192,
     // Errors grow by about the root of these: see imbalance. A row's error counts by itself, while those of
-    // the
-    // weights' columns and depths are mostly summed with others.
+    // the weights' columns and depths are mostly summed with others.
     MOST_ROW_IMBALANCE = 8,
     MOST_WEIGHT_IMBALANCE = 64,
 };

@@ -12,7 +12,6 @@ enum {
     // With so many sequences to itself, a thread no longer waits for the weights.
     BUSY_SEQUENCES = 4,
     GATE_CYCLES = 30,
-    LINE_FLOATS = 16,
 };
 
 // ---- Planning ----

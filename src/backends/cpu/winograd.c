@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MOST_POINTS = WINOGRAD_MOST_POINTS, LINE_FLOATS = 16 };
+enum { MOST_POINTS = WINOGRAD_MOST_POINTS };
 
 static int form_points(const WinogradForm *form) {
     return form->y.points * form->x.points;
@@ -10,11 +10,6 @@ static int form_points(const WinogradForm *form) {
 
 static int64_t count_tiles(const WinogradForm *form, const Plane *plane) {
     return plane->images * winograd_tiles(form->y, &plane->y) * winograd_tiles(form->x, &plane->x);
-}
-
-// An odd number of cache lines, so that the points' matrices do not all compete for the same sets.
-static int64_t staggered(int64_t floats) {
-    return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
 // ---- The cost model, in cycles ----
@@ -100,8 +95,10 @@ static void evaluate_at(const Kernels *kernels, const Evaluation *evaluation, in
 
 WinogradWeights winograd_describe(const Kernels *kernels, const WinogradForm *form, int64_t channels,
                                   int64_t filters) {
-    return (WinogradWeights){
-        kernels, form, {NULL, channels, filters}, staggered(gemm_packed_floats(kernels, channels, filters))};
+    return (WinogradWeights){kernels,
+                             form,
+                             {NULL, channels, filters},
+                             odd_lines(gemm_packed_floats(kernels, channels, filters), LINE_FLOATS)};
 }
 
 size_t winograd_packed_bytes(const WinogradWeights *weights) {
@@ -155,7 +152,7 @@ static int64_t tile_unit(const WinogradSplit *split) {
 
 static int64_t point_stride(const WinogradWeights *weights, const WinogradSplit *split) {
     int64_t tiles = round_up(divide_up(split->tiles, split->tile_parts), tile_unit(split));
-    return staggered(tiles * tile_stride(weights, split->filter_parts));
+    return odd_lines(tiles * tile_stride(weights, split->filter_parts), LINE_FLOATS);
 }
 
 // Every block of tiles reads all the weights, and every part of the filters transforms its input again. So

@@ -7,7 +7,6 @@ enum {
     TILE_SEQUENCES = REGISTERS * 3 / 4 / MOST_GATES,
     // Two units that take four cycles each need eight independent sums.
     BUSY_SUMS = 8,
-    LINE_FLOATS = 16,
     FETCH_AHEAD_FLOATS = 32 * LANES,
 };
 

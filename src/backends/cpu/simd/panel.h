@@ -1,13 +1,13 @@
 // What the kernels that multiply by packed matrices agree on.
 #pragma once
 
+#include "backends/cpu/cache_lines.h"
 #include "backends/cpu/simd/simd.h"
 
 // A tile's sums take three quarters of the registers: 6 x 64 with AVX-512, 6 x 16 with AVX2 and NEON.
 enum {
     PANEL_VECTORS = REGISTERS / 8,
     PANEL_COLUMNS = PANEL_VECTORS * LANES,
-    LINE_BYTES = 64,
     PANEL_LINES = (PANEL_COLUMNS * (int)sizeof(float) + LINE_BYTES - 1) / LINE_BYTES, // for each of its rows
 };
 

@@ -64,7 +64,6 @@ static bool supports_conversion(const Node *node, const char **out_reason) {
 }
 
 static void convert(void *context, int64_t task, int worker) {
-    enum { LINE_BYTES = 64 };
     (void)worker;
     const DynamicConversion *job = context;
     Range range = split_range(job->count, LINE_BYTES, job->tasks, task);

@@ -67,7 +67,6 @@ static void combine_run(const BinaryJob *job, Range run) {
 }
 
 static void run(void *context, int64_t task, int worker) {
-    enum { LINE_BYTES = 64 };
     (void)worker;
     const BinaryJob *job = context;
     Range all = split_range(job->count, LINE_BYTES, job->tasks, task);

@@ -204,7 +204,6 @@ static WindowAxis axis_of_tiles(WindowAxis axis) {
 
 // An odd number of tiles, and of cache lines for each, keeps the points in different sets of the cache.
 static void plan(Planner *planner, const void *compiled) {
-    enum { LINE_BYTES = 64 };
     const IntegerWinograd *self = compiled;
     if (tensor_count(plan_tensor(planner, self->product.output)) == 0)
         return;
@@ -216,7 +215,7 @@ static void plan(Planner *planner, const void *compiled) {
                          {axis_of_tiles(plane.y), axis_of_tiles(plane.x), plane.images, plane.channels}};
     job->split = integer_gemm_split(planner->kernels, plane_pixels(&job->tiles), POINTS * self->channels,
                                     self->filters, planner->threads);
-    job->tile_bytes = round_up(self->channels * (int64_t)sizeof(int16_t), LINE_BYTES) | LINE_BYTES;
+    job->tile_bytes = odd_lines(self->channels * (int64_t)sizeof(int16_t), LINE_BYTES);
     size_t rows = (size_t)(POINTS + 4) * (MOST_TILES + 1);
     plan_worker_scratch(planner, &job->points, job->tile_bytes * POINTS * (MOST_TILES + 1));
     plan_worker_scratch(planner, &job->sums,

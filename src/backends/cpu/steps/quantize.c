@@ -24,7 +24,6 @@ static bool supports(const Node *node, const char **out_reason) {
 }
 
 static void run(void *context, int64_t task, int worker) {
-    enum { LINE_BYTES = 64 };
     (void)worker;
     const ConversionJob *job = context;
     Range range = split_range(job->count, LINE_BYTES, job->tasks, task);

@@ -5,7 +5,7 @@
 #include "backends/cpu/sweep.h"
 #include "ops/weights.h"
 
-enum { LINE_FLOATS = 16, SLOT_COUNT = RECURRENT_PEEPHOLES + 1 };
+enum { SLOT_COUNT = RECURRENT_PEEPHOLES + 1 };
 
 static const int parameter_slots[] = {RECURRENT_INPUT_WEIGHTS, RECURRENT_STATE_WEIGHTS, RECURRENT_BIAS,
                                       RECURRENT_PEEPHOLES};
@@ -215,13 +215,12 @@ static void plan_parameters(Planner *planner, const Recurrent *layer, RecurrentJ
     plan_tasks(planner, "recurrent", layer->recurrence.directions, pack_direction, &job->packing);
 }
 
-// The product keeps the order that the input's rows have in memory. Its own are a line longer than they
-// need be, since a power of two would put them all in the same few places of the cache.
+// The product keeps the order that the input's rows have in memory.
 static void plan_inputs(Planner *planner, const Recurrent *layer, RecurrentJob *job) {
     Sweep *sweep = &job->sweep;
     bool is_swapped = layer->before && transposed_axis(layer->before, 3, 0) == 1;
     int64_t rows = sweep->steps * sweep->batch;
-    int64_t stride = round_up(sweep->layout.units, LINE_FLOATS) | LINE_FLOATS;
+    int64_t stride = odd_lines(sweep->layout.units, LINE_FLOATS);
     sweep->inputs = layer->recurrence.is_batch_first != is_swapped
                         ? (TimeRows){NULL, rows * stride, stride, sweep->steps * stride}
                         : (TimeRows){NULL, rows * stride, sweep->batch * stride, stride};

@@ -2,9 +2,6 @@
 #include "backends/cpu/operands.h"
 #include "backends/cpu/steps/kinds.h"
 
-// Columns are shared out in whole cache lines.
-enum { COLUMN_UNIT = 16 };
-
 typedef struct Recipe {
     const char *op_name;
     ReductionKind kind;
@@ -100,7 +97,7 @@ static void reduce_columns(const ReduceJob *job, Range columns) {
 static void run(void *context, int64_t task, int worker) {
     (void)worker;
     const ReduceJob *job = context;
-    Range results = split_range(job->outer * job->inner, job->inner == 1 ? 1 : COLUMN_UNIT, job->tasks, task);
+    Range results = split_range(job->outer * job->inner, job->inner == 1 ? 1 : LINE_FLOATS, job->tasks, task);
     if (job->inner == 1)
         reduce_rows(job, results);
     else
@@ -123,7 +120,7 @@ static void plan(Planner *planner, const void *compiled) {
     job->length = shape_product(shape, (int)axes.begin, (int)axes.end);
     job->inner = shape_product(shape, (int)axes.end, shape->rank);
     job->scale = job->recipe->averages ? 1 / (float)job->length : 1;
-    int64_t most = job->inner == 1 ? job->outer : divide_up(job->outer * job->inner, COLUMN_UNIT);
+    int64_t most = job->inner == 1 ? job->outer : divide_up(job->outer * job->inner, LINE_FLOATS);
     double cycles = 2 * (double)shape_count(shape) / planner->kernels->lanes + 20 * (double)most;
     job->tasks = split_tasks(cycles, most, planner->threads);
     plan_read(planner, &job->from, node->inputs[0]);

@@ -2,9 +2,6 @@
 #include "backends/cpu/operands.h"
 #include "backends/cpu/steps/kinds.h"
 
-// Columns are shared out in whole cache lines.
-enum { COLUMN_UNIT = 16 };
-
 typedef struct SoftmaxJob {
     const Kernels *kernels;
     const float *from;
@@ -45,7 +42,7 @@ static void run_rows(void *context, int64_t task, int worker) {
 static void run_columns(void *context, int64_t task, int worker) {
     (void)worker;
     const SoftmaxJob *job = context;
-    Range all = split_range(job->outer * job->inner, COLUMN_UNIT, job->tasks, task);
+    Range all = split_range(job->outer * job->inner, LINE_FLOATS, job->tasks, task);
     for (Range run; split_next_run(&all, job->inner, &run);) {
         int64_t at = run.begin / job->inner * job->length * job->inner + run.begin % job->inner;
         job->kernels->softmax->columns(job->from + at, job->to + at, job->inner, job->length,
@@ -63,7 +60,7 @@ static void plan(Planner *planner, const void *compiled) {
     job->length = shape->dims[axis];
     job->inner = shape_product(shape, axis + 1, shape->rank);
     job->is_log = node_is(node, "LogSoftmax");
-    int64_t most = job->inner == 1 ? job->outer : divide_up(job->outer * job->inner, COLUMN_UNIT);
+    int64_t most = job->inner == 1 ? job->outer : divide_up(job->outer * job->inner, LINE_FLOATS);
     double cycles = 12 * (double)shape_count(shape) / planner->kernels->lanes + 60 * (double)most;
     job->tasks = split_tasks(cycles, most, planner->threads);
     plan_read(planner, &job->from, node->inputs[0]);

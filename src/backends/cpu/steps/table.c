@@ -158,7 +158,6 @@ static const void *compile(Compiler *compiler, const Node *node) {
 // ---- Running ----
 
 static void run(void *context, int64_t task, int worker) {
-    enum { LINE_BYTES = 64 };
     (void)worker;
     const TableJob *job = context;
     Range range = split_range(job->count, LINE_BYTES, job->tasks, task);
