@@ -15,9 +15,9 @@ typedef struct Joint {
 
 static bool supports(const Model *model, const Node *node) {
     const Joint *joint = model->record;
-    if (node->graph == model->graph)
-        return text_equal(node->op_name, "Part");
     for (int i = 0; i < joint->count; i++) {
+        if (node->record == joint->parts[i])
+            return true;
         const Model *part = &joint->parts[i]->model;
         if (part->graph == node->graph->root)
             return part->format->supports(part, node);
@@ -82,8 +82,15 @@ static Error *lower(const Model *model, Graph *core) {
     return NULL;
 }
 
+static Error *check_part(const Model *whole, const NodeVector *nodes, Arena *scratch) {
+    (void)whole;
+    (void)nodes;
+    (void)scratch;
+    return error_unsupported("parts cannot be split again; convert them to one model first");
+}
+
 static const Format joined_format = {
-    .name = "parts", .supports = supports, .nature_of = nature_of, .lower = lower};
+    .name = "parts", .supports = supports, .nature_of = nature_of, .lower = lower, .check_part = check_part};
 
 // ---- Joining ----
 
