@@ -29,7 +29,7 @@ static json_t *read_connections(const char *path) {
     if (json_object_get(connections, "parts"))
         return connections;
     json_decref(connections);
-    if (text_ends_with(path, ".conn.json"))
+    if (first == '{' && text_ends_with(path, ".conn.json"))
         fail("%s: %s", path,
              *error.text ? text_format("line %d: %s", error.line, error.text) : "it lists no parts");
     return NULL;

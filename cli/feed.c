@@ -69,8 +69,8 @@ static void add_archive(Feeds *feeds, NamedTensors arrays, const char *path, con
 static rabbet_tensor *open_onnx_tensor(const char *path) {
     rabbet_tensor *tensor = NULL;
     rabbet_error *error = rabbet_tensor_open(path, &tensor);
-    if (error && !text_ends_with(path, ".pb"))
-        fail("%s: this is not a .npz, .npy, PNG, JPEG or ONNX tensor file", path);
+    if (error && rabbet_error_status(error) == RABBET_UNSUPPORTED)
+        fail("%s; give numbers in a .npz, .npy, PNG, JPEG or ONNX tensor file", rabbet_error_message(error));
     check(error);
     return tensor;
 }

@@ -123,7 +123,10 @@ static rabbet_tensor *lay_out(const uint16_t *pixels, Size size, const char *lay
 }
 
 static noreturn void fail_to_decode(const char *path) {
-    fail("%s: the image is truncated, damaged or too large (%s)", path, stbi_failure_reason());
+    // Some of stb's reasons are only a code.
+    const char *reason = stbi_failure_reason();
+    fail("%s: the image is truncated, damaged or too large%s", path,
+         reason && strchr(reason, ' ') ? text_format(" (%s)", reason) : "");
 }
 
 rabbet_tensor *image_decode(Bytes bytes, const char *path, const rabbet_value *input, bool is_quiet) {

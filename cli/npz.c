@@ -14,7 +14,9 @@ static ssize_t read_member(void *member, void *buffer, size_t size) {
     return zip_fread(member, buffer, size);
 }
 
-const char *npz_array_name(const char *member_name) {
+const char *npz_array_name(const char *member_name, const char *path) {
+    if (text_ends_with(member_name, "/data.pkl"))
+        fail("%s: this is a PyTorch checkpoint, not a .npz file; save its tensors with numpy.savez", path);
     size_t suffix = text_ends_with(member_name, MEMBER_SUFFIX) ? strlen(MEMBER_SUFFIX) : 0;
     return text_between(member_name, member_name + strlen(member_name) - suffix);
 }
@@ -24,7 +26,7 @@ static NamedTensor decode_member(zip_t *archive, zip_int64_t index, const char *
     zip_file_t *member = zip_fopen_index(archive, index, 0);
     if (!file_name || !member)
         fail("%s: %s", path, zip_strerror(archive));
-    const char *name = npz_array_name(file_name);
+    const char *name = npz_array_name(file_name, path);
     const char *origin = text_format("%s: array '%s'", path, name);
     Bytes bytes;
     if (!bytes_gather(read_member, member, &bytes))

@@ -15,7 +15,8 @@ typedef struct NamedTensors {
     int count;
 } NamedTensors;
 
-const char *npz_array_name(const char *member_name);
+// Fails if the member shows that the archive is another kind of file.
+const char *npz_array_name(const char *member_name, const char *path);
 // The caller frees the tensors. `path` is for messages.
 NamedTensors npz_decode(Bytes bytes, const char *path);
 // Writes the file whole or not at all. The tensors have types that NumPy has.

@@ -90,7 +90,7 @@ static Stacks open_archive(const char *path) {
         zip_stat_t status;
         if (zip_stat_index(archive, i, 0, &status) != 0)
             fail("%s: %s", path, zip_strerror(archive));
-        const char *name = npz_array_name(status.name);
+        const char *name = npz_array_name(status.name, path);
         Stack stack = {name, text_format("%s: array '%s'", path, name), .archive = archive, .index = i};
         add_stack(&stacks, stack, status.size);
     }

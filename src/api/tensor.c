@@ -1,7 +1,7 @@
 #include <dlpack.h>
 
 #include "base/file.h"
-#include "formats/onnx/onnx.h"
+#include "formats/formats.h"
 #include "graph/convert.h"
 #include "runtime/session.h"
 
@@ -18,7 +18,7 @@ static Error *make(void *context) {
     if (making->path) {
         Bytes bytes;
         TRY(file_map(making->arena, making->path, &bytes));
-        TRY(onnx_read_tensor(making->arena, bytes, tensor));
+        TRY(format_read_tensor(making->arena, bytes, tensor));
     }
     if (!dtype_in(tensor->dtype, DTYPES_ALL))
         return error_unsupported("a tensor cannot be of the type %s", dtype_name(tensor->dtype));

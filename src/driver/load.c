@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "driver/tailor.h"
+#include "formats/foreign.h"
 #include "formats/formats.h"
 #include "formats/tensorflow/read.h"
 
@@ -11,6 +12,13 @@ typedef struct Loading {
     const Options *options;
     rabbet_model *handle;
 } Loading;
+
+static Error *read_model(Model *model, const ModelFile *file) {
+    TRY(format_detect(file->bytes, &model->format));
+    REQUIRE(!file->signature || model->format->has_signatures,
+            "there is no signature '%s', since the format %s has none", file->signature, model->format->name);
+    return foreign_note_zeros(model->format->read(model, file), file->bytes);
+}
 
 static Error *load(void *context) {
     Loading *loading = context;
@@ -29,10 +37,8 @@ static Error *load(void *context) {
     model->arena = arena;
     for (int i = 0; i < loading->options->kernels.count; i++)
         custom_kernels_add(arena, &model->kernels, loading->options->kernels.items[i]);
-    TRY(format_detect(file->bytes, &model->format));
-    REQUIRE(!file->signature || model->format->has_signatures,
-            "there is no signature '%s', since the format %s has none", file->signature, model->format->name);
-    TRY(model->format->read(model, file));
+    Error *error = read_model(model, file);
+    TRY(file->path == handle->path ? error : error_context(error, "%s", basename(file->path)));
     return model_tailor(model, loading->options);
 }
 

@@ -12,14 +12,32 @@
 static const Format *const formats[] = {&engine_format, &tflite_format, &circle_format, &tensorflow_format,
                                         &onnx_format};
 
-Error *format_detect(Bytes bytes, const Format **out_format) {
+static const Format *recognize(Bytes bytes) {
     for (int i = 0; i < COUNT_OF(formats); i++) {
-        if (formats[i]->recognizes(bytes)) {
-            *out_format = formats[i];
-            return NULL;
-        }
+        if (formats[i]->recognizes(bytes))
+            return formats[i];
     }
-    return foreign_explain(bytes);
+    return NULL;
+}
+
+Error *format_detect(Bytes bytes, const Format **out_format) {
+    *out_format = recognize(bytes);
+    if (*out_format)
+        return NULL;
+    REQUIRE(!onnx_is_tensor(bytes), "this is an ONNX tensor, not a model");
+    return foreign_explain_model(bytes);
+}
+
+Error *format_read_tensor(Arena *arena, Bytes bytes, Tensor *out_tensor) {
+    Error *error = onnx_read_tensor(arena, bytes, out_tensor);
+    if (!error || error->status == RABBET_OUT_OF_MEMORY)
+        return error;
+    const Format *format = recognize(bytes);
+    if (!format && onnx_is_tensor(bytes))
+        return foreign_note_zeros(error, bytes);
+    error_free(error);
+    return format ? error_unsupported("this is a model (%s), not a tensor", format->name)
+                  : foreign_explain_tensor(bytes);
 }
 
 Error *format_for_path(Arena *scratch, const char *path, const Format **out_format,

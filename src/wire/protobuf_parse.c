@@ -208,6 +208,8 @@ static Error *skip_field(Parser *parser) {
 }
 
 static Error *no_such_field(Parser *parser, const ProtoSchema *schema, const char *name) {
+    if (tokens_peek(&parser->tokens) == END_OF_TEXT)
+        return tokens_expected(&parser->tokens, "a whole field", "");
     StringVector names = {0};
     for (int i = 0; i < schema->field_count; i++)
         VECTOR_PUSH(parser->arena, &names, schema->fields[i].name);

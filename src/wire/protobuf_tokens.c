@@ -144,7 +144,8 @@ static Error *read_quoted(Tokens *tokens, Unescaped *string) {
         else
             emit(string, byte);
     }
-    return error_invalid("a string has no closing quote");
+    return error_invalid("a string has no closing quote%s",
+                         tokens->next == tokens->end ? "; the file may be truncated" : "");
 }
 
 static Error *read_strings(Tokens *tokens, Unescaped *string) {

@@ -139,7 +139,7 @@ def test_any_name(name):
         (["a=row.npy", "b=row.npy"], ["'b'", "[3]", "[1, 3]"]),
         (["a=absent.npy"], ["absent.npy", "No such file"]),
         (["a=."], ["directory"]),
-        (["a=table.csv"], ["table.csv", "not a .npz"]),
+        (["a=table.csv"], ["table.csv", "text that begins '1,2,3'", "in a .npz"]),
     ],
 )
 def test_wrong_feeds(feeds, mentions):

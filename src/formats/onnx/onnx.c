@@ -5,11 +5,23 @@
 #include "formats/onnx/raise/raise.h"
 #include "formats/onnx/read.h"
 #include "formats/onnx/write.h"
+#include "wire/protobuf_fields.h"
 
-enum { IR_VERSION_TAG = 0x08, TELLING_FIELD_COUNT = 3 };
+enum { IR_VERSION_TAG = 0x08, TELLING_FIELD_COUNT = 3, DIMS_FIELD = 1, DATA_TYPE_FIELD = 2 };
+
+// Its dimensions are followed by a number, where a model of any protobuf format has text or a message.
+bool onnx_is_tensor(Bytes bytes) {
+    for (Record record; bytes.size > 0 && scan_record(&bytes, &record) == SCAN_DONE;) {
+        if (record.number != DIMS_FIELD)
+            return record.number == DATA_TYPE_FIELD && record.wire_type == WIRE_VARINT;
+    }
+    return false;
+}
 
 // ONNX has no signature, but writers begin with ir_version, and other files seldom fit the schema for long.
 static bool recognizes(Bytes bytes) {
+    if (onnx_is_tensor(bytes))
+        return false;
     ProtoGlance glance = proto_glance(&onnx_model_schema, bytes);
     if (glance.known_fields >= TELLING_FIELD_COUNT || proto_is_text(&onnx_model_schema, bytes))
         return true;

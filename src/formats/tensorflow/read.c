@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <sys/stat.h>
 
+#include "formats/foreign.h"
 #include "formats/tensorflow/saved_model.h"
 #include "wire/protobuf_fields.h"
 
@@ -84,18 +85,7 @@ Error *tensorflow_read(Model *model, const ModelFile *file) {
 }
 
 Error *tensorflow_locate(Arena *arena, const char *path, const char **out_path) {
-    static const struct {
-        const char *name;
-        const char *complaint; // NULL for a model
-    } contents[] = {
-        {"saved_model.pb"},
-        {"saved_model.pbtxt"},
-        {"variables.index", "this folder holds a SavedModel's variables; give the folder above it"},
-        {"checkpoint",
-         "this folder holds a checkpoint, not a SavedModel; export one, or give the checkpoint's .meta file"},
-        {"model.weights.h5",
-         "this folder holds a Keras model, not a SavedModel; export one with model.export(FOLDER)"},
-    };
+    static const char *const names[] = {"saved_model.pb", "saved_model.pbtxt"};
     struct stat status;
     *out_path = path;
     if (stat(path, &status) != 0) {
@@ -106,10 +96,10 @@ Error *tensorflow_locate(Arena *arena, const char *path, const char **out_path) 
     }
     if (!S_ISDIR(status.st_mode))
         return NULL;
-    for (int i = 0; i < COUNT_OF(contents); i++) {
-        *out_path = arena_format(arena, "%s%s%s", path, *basename(path) ? "/" : "", contents[i].name);
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        *out_path = arena_format(arena, "%s%s%s", path, *basename(path) ? "/" : "", names[i]);
         if (stat(*out_path, &status) == 0)
-            return contents[i].complaint ? error_invalid("%s", contents[i].complaint) : NULL;
+            return NULL;
     }
-    return error_create(RABBET_IO_FAILED, "this is a folder, not a file, and holds no saved_model.pb");
+    return foreign_explain_folder(path);
 }
