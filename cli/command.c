@@ -26,6 +26,7 @@ static const Option options[] = {
     {OPTIONS_BENCH, 0, "trace", TEXT, FIELD(trace), "FILE", "write one run as a Chrome trace"},
     {OPTIONS_INSPECT, 0, "nodes", FLAG, FIELD(nodes), "", "list every node"},
     {OPTIONS_OPTIMIZE, 0, "optimize", FLAG, FIELD(optimize), "", "simplify the model, into standard ops"},
+    {OPTIONS_CONVERT, 'o', "output", TEXT, FIELD(destination), "OUT", "another way to give OUT"},
     {OPTIONS_CONVERT, 0, "passes", REPEATED, FIELD(passes), "A,B",
      "run these passes; any other name lists them"},
     {OPTIONS_CONVERT, 0, "opset", COUNT, FIELD(opset), "N", "move to this opset of ONNX, from 13 up"},
@@ -197,8 +198,9 @@ static noreturn void refuse_option(const Command *command, const Syntax *syntax,
 }
 
 static void store_operands(Call *call, const Command *command, Texts operands) {
-    int count = 1 + command->takes_destination;
-    const char *wanted = command->takes_destination ? "model and a file to write" : "model";
+    bool needs_destination = command->takes_destination && !call->destination;
+    int count = 1 + needs_destination;
+    const char *wanted = needs_destination ? "model and a file to write" : "model";
     if (operands.count < count)
         fail_usage("%s needs a %s; see 'rabbet %s --help'", command->name, wanted, command->name);
     if (command->takes_other_model && operands.count > count)
@@ -209,7 +211,7 @@ static void store_operands(Call *call, const Command *command, Texts operands) {
                    operands.items[count - 1],
                    command->option_groups & OPTIONS_FEED ? "; each input needs -i" : "");
     call->model = operands.items[0];
-    call->destination = command->takes_destination ? operands.items[1] : NULL;
+    call->destination = needs_destination ? operands.items[1] : call->destination;
 }
 
 Call command_parse(const Command *command, int count, char **words) {

@@ -17,9 +17,9 @@ const Command convert_command = {
     .summary = "Write a model out again: in another format, cut, simplified or at another opset",
     .examples = "  rabbet convert model.onnx simpler.onnx --optimize\n"
                 "  rabbet convert model.onnx model.tflite --channels-last\n"
-                "  rabbet convert saved_model model.onnx\n"
+                "  rabbet convert saved_model exported.onnx\n"
                 "  rabbet convert model.tflite model.circle\n"
-                "  rabbet convert model.onnx features.onnx --outputs pool --dim batch=1\n",
+                "  rabbet convert model.onnx trunk.onnx --outputs features --dim batch=1\n",
     .takes_destination = true,
     .option_groups = OPTIONS_OPTIMIZE | OPTIONS_CONVERT,
     .perform = convert,

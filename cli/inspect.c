@@ -66,12 +66,15 @@ static void count_graph(Census *census, const rabbet_graph *graph) {
         count_constant(census, rabbet_graph_output(graph, i));
 }
 
-// The names of a node's inputs or outputs. An omitted one is "".
+// The names of a node's inputs or outputs. An omitted one is "", and a constant that a pass made has none.
 static Texts value_names(const rabbet_node *node, int count,
                          const rabbet_value *(*get)(const rabbet_node *, int)) {
     Texts names = {0};
-    for (int i = 0; i < count; i++)
-        texts_add(&names, get(node, i) ? rabbet_value_name(get(node, i)) : "");
+    for (int i = 0; i < count; i++) {
+        const rabbet_value *value = get(node, i);
+        const char *name = value ? rabbet_value_name(value) : "";
+        texts_add(&names, value && !*name && rabbet_value_data(value) ? "(constant)" : name);
+    }
     return names;
 }
 

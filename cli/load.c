@@ -124,6 +124,11 @@ static Texts split_names(Texts lists, const rabbet_graph *graph) {
     for (int i = 0; i < lists.count; i++) {
         for (const char *rest = lists.items[i]; *(rest += strspn(rest, ", "));) {
             const char *name = first_name(rest, graph);
+            if (!graph_find_value(graph, name) &&
+                (text_ends_with(name, ".npz") || text_ends_with(name, ".npy")))
+                fail_usage(
+                    "--inputs and --outputs take names in the model; a file such as %s goes with -i or -o",
+                    name);
             texts_add(&names, name);
             rest += strlen(name);
         }

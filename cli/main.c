@@ -51,7 +51,7 @@ int main(int argc, char **argv) {
         fail_usage("a command is needed");
     }
     const char *first = argv[1];
-    if (text_equal(first, "--version"))
+    if (text_equal(first, "--version") || text_equal(first, "-V"))
         printf("rabbet %s\n", rabbet_version());
     else if (text_equal(first, "help") && argc > 2)
         command_print_help(find_command(argv[2]));

@@ -55,6 +55,10 @@ static void read_entries(Reader *reader) {
     Bytes bytes = file_read(reader->path);
     if (bytes.size == 0 || memchr(bytes.data, '\0', bytes.size))
         fail("%s is %s", reader->path, bytes.size ? "binary or in UTF-16; save it as UTF-8" : "empty");
+    for (size_t i = 0; i + 1 < bytes.size; i++) {
+        if (bytes.data[i] == '\r' && bytes.data[i + 1] != '\n')
+            bytes.data[i] = '\n';
+    }
     reader->stream = check_memory(fmemopen(bytes.data, bytes.size, "r"));
     ini_allow_multiline = false; // so that lines may be indented
     ini_max_line = LONGEST_LINE;

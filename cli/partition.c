@@ -100,7 +100,7 @@ static void print_left_out(const json_t *native) {
     for (void *entry = json_object_iter(by_reason); entry; entry = json_object_iter_next(by_reason, entry)) {
         const json_t *rows = json_object_iter_value(entry);
         size_t count = json_array_size(rows);
-        printf("  %zu because %s:\n", count, json_object_iter_key(entry));
+        printf("  %zu%s because %s:\n", count, count > 1 ? ", each" : "", json_object_iter_key(entry));
         for (size_t i = 0; i < count && i < NAMES_SHOWN; i++)
             printf("    %s (%s)\n", json_text_at(json_array_get(rows, i), "node"),
                    json_text_at(json_array_get(rows, i), "op"));

@@ -35,7 +35,7 @@ const Command run_command = {
     .summary = "Run a model once, and show or save its outputs",
     .examples = "  rabbet run model.onnx -i photo.png\n"
                 "  rabbet run model.onnx -i inputs.npz -o outputs.npz\n"
-                "  rabbet run model.onnx -i audio=chunk.npy -i rate=16000 --outputs features\n",
+                "  rabbet run speech.onnx -i audio=chunk.npy -i rate=16000 --outputs features\n",
     .option_groups = OPTIONS_FEED | OPTIONS_RUN | OPTIONS_ENGINE,
     .perform = run,
 };

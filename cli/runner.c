@@ -64,7 +64,9 @@ Runner runner_create(const Call *call) {
 }
 
 void runner_check(rabbet_error *error, const char *random_inputs) {
-    if (error && random_inputs)
+    // A back end that is missing or has failed has nothing to do with them.
+    if (error && random_inputs && rabbet_error_status(error) != RABBET_IO_FAILED &&
+        rabbet_error_status(error) != RABBET_DEVICE_FAILED)
         fail("%s. %s; choose others with -i, --shape or --dim", rabbet_error_message(error), random_inputs);
     check(error);
 }

@@ -82,8 +82,10 @@ static Error *prepare(const Conversion *conversion, Model *out_model) {
         error_free(misfit);
     }
     if (!format->raise)
-        return error_unsupported("Rabbet writes the format %s only from a model that is in it, unchanged",
-                                 format->name);
+        return error_unsupported(
+            "Rabbet writes the format %s only from a model that is already in it, and cannot "
+            "simplify it or change its layout; write .onnx, .tflite or .circle instead",
+            format->name);
     if (source.has_other_signatures)
         warning_report(&options->warnings,
                        error_unsupported("the model has several signatures, and only the default is kept"));

@@ -28,9 +28,11 @@ static Error *explain_no_match(const Model *model, const SelectionRule *rule, Ar
     StringVector names = {0};
     gather_names(scratch, model_as_written(model), rule->match, &names);
     const char *nearest = text_nearest(rule->pattern, &names);
-    return error_invalid("no %s matches '%s'%s", rule->match == RABBET_MATCH_OP ? "op" : "node",
-                         rule->pattern,
-                         nearest ? arena_format(scratch, "; the nearest is '%s'", nearest) : "");
+    const char *hint =
+        nearest ? arena_format(scratch, "the nearest is '%s'", nearest)
+                : "names are those of the model's own format, which 'rabbet inspect --nodes' lists";
+    return error_invalid("no %s matches '%s'; %s", rule->match == RABBET_MATCH_OP ? "op" : "node",
+                         rule->pattern, hint);
 }
 
 // A list of what a device can do is not wrong for naming ops that one model lacks.

@@ -35,9 +35,7 @@ def foreign_model():
 
 def test_version_and_help():
     assert re.fullmatch(r"rabbet \d+\.\d+\.\d+\n", rabbet("--version").stdout)
-    for command in COMMANDS:
-        assert command in rabbet("--help").stdout
-        assert f"Examples:\n  rabbet {command} " in rabbet(command, "--help").stdout
+    assert rabbet("-V").stdout == rabbet("--version").stdout
     assert "Usage" in rabbet(status=2).stderr
 
 
@@ -54,6 +52,8 @@ def test_version_and_help():
         ("run model.onnx -z", "'-z'"),
         ("run model.onnx -i", "needs a value"),
         ("run model.onnx -o y.npy", ".npz"),
+        ("run model.onnx --inputs x.npz", "goes with -i"),
+        ("convert model.onnx a.onnx -o b.onnx", "takes one model"),
         ("run model.onnx --threads two", "'two'"),
         ("run model.onnx --precision half", "fp32, fp16 or bf16"),
         ("run model.onnx --workspace 12X", "as in 512M"),

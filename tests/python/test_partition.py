@@ -70,7 +70,7 @@ def test_the_report():
     assert (first["share"], first["input_bytes"], first["output_bytes"]) == (0.4, 32, 64)
     assert found["native"] == [{"node": "s", "op": "Sin", "reason": "its op is excluded"}]
     text = rabbet("partition", "model.onnx", "--exclude-ops", "Sin").stdout
-    assert "4 because its segment is too small" in text
+    assert "4, each because its segment is too small" in text
 
 
 def test_selections_and_limits():
@@ -189,6 +189,7 @@ PART = "[partition]\nbackends=cpu,npu\ndefault=cpu\ncomply=opname\n\n[OPNAME]\na
     "text",
     [
         PART,
+        PART.replace("\n", "\r"),
         "\ufeff" + PART.replace("\n", "\r\n"),
         "# mine\n[Partition]\n  Backends = CPU , npu\n  DEFAULT=NPU\n  comply = OpCode ; by op\n"
         "[ opcode ]\nRELU=npu\n\texp = npu\n_=cpu",
@@ -221,6 +222,15 @@ def test_bad_part_files(text, message):
     two_sides()
     Path("my.part").write_bytes(text.encode("latin-1"))
     assert message in refusal("partition", "model.onnx", "--part", "my.part")
+
+
+def test_the_parts_can_be_made_one_model_again():
+    two_sides()
+    rabbet("partition", "model.onnx", "--exclude-ops", "Sin", "--min-segment-size", "1", "-o", "parts")
+    for whole in ["whole.onnx", "whole.tflite"]:
+        rabbet("convert", "parts/model.conn.json", "-o", whole)
+        assert report("compare", "model.onnx", whole)["match"]
+    assert "cannot be split again" in refusal("partition", "parts/model.conn.json", "-o", "again")
 
 
 def test_optimizing_brings_in_no_op_that_is_left_out():

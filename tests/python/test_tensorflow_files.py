@@ -214,7 +214,7 @@ def test_a_truncated_graph_is_told_so():
 
 
 def test_other_formats_are_not_written_as_tensorflow():
-    assert "only from a model that is in it" in refusal("convert", chain_model(), "out.pb")
+    assert "only from a model that is already in it" in refusal("convert", chain_model(), "out.pb")
 
 
 # ---- TensorFlow 1 ----
