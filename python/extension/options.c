@@ -84,6 +84,7 @@ static const Setter setters[] = {
     {"assign", assign},
     {"backend", set_text, .text = rabbet_options_add_backend},
     {"calibration", set_text, .text = rabbet_options_set_calibration},
+    {"channels_last", set_flag, .flag = rabbet_options_set_channels_last},
     {"copy", set_flag, .flag = rabbet_options_set_copy_files},
     {"dim", set_dim},
     {"engine", set_engine},

@@ -44,6 +44,18 @@ def each(setting: str, names: Iterable[str]) -> Iterator[Setting]:
     return ((setting, (name,)) for name in names)
 
 
+def opset_settings(opset: int | None) -> list[Setting]:
+    return [] if opset is None else [("opset", (opset,))]
+
+
+def amount(name: str, value: int | None) -> int:
+    if isinstance(value, str):
+        raise TypeError(f"{name} is a number, not the str {value!r}")
+    if value and value < 0:
+        raise InvalidError(f"{name} cannot be negative")
+    return int(value or 0)
+
+
 def reading_settings(options: Options) -> Iterator[Setting]:
     yield "copy", (options.get("copy"),)
     yield from each("input", listed(options.get("inputs")))
@@ -59,10 +71,9 @@ def engine_settings(options: Options) -> Iterator[Setting]:
     precision = options.get("precision") or "fp32"
     if precision not in PRECISIONS:
         raise InvalidError(f"precision must be 'fp32', 'fp16' or 'bf16', not {precision!r}")
-    threads, memory_limit = options.get("threads") or 0, options.get("memory_limit") or 0
-    if threads < 0 or memory_limit < 0:
-        raise InvalidError(f"{'threads' if threads < 0 else 'memory_limit'} cannot be negative")
-    yield "engine", (threads, PRECISIONS.index(precision), int(memory_limit))
+    threads = amount("threads", options.get("threads"))
+    memory_limit = amount("memory_limit", options.get("memory_limit"))
+    yield "engine", (threads, PRECISIONS.index(precision), memory_limit)
     yield from each("backend", split(options.get("backend")))
 
 

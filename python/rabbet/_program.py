@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import find_dtype
-from ._options import Names, Options, Setting, each, split, to_settings
+from ._options import Names, Options, Setting, each, opset_settings, split, to_settings
 
 
 class Message(Protocol):
@@ -147,11 +147,12 @@ def convert(
     optimize: bool = False,
     passes: Names | None = None,
     opset: int | None = None,
+    channels_last: bool = False,
     **options: Unpack[Options],
 ) -> None:
     """Writes the model in the format that the path's extension names, as `rabbet convert` does."""
     settings = [*to_settings(options), *each("pass", split(passes) + ["all"] * optimize)]
-    save(model, path, settings if opset is None else [*settings, ("opset", (opset,))])
+    save(model, path, [*settings, *opset_settings(opset), ("channels_last", (channels_last,))])
 
 
 def build(model: Source, path: Path, *, portable: bool = False, **options: Unpack[Options]) -> None:

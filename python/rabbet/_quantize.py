@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 from . import _core
 from ._errors import InvalidError
-from ._options import Options, each, listed, to_settings
+from ._options import Options, each, listed, opset_settings, to_settings
 from ._program import Path, Source, open_model
 
 MODES = {"static": 0, "dynamic": 1, "weights": 2}  # as in rabbet.h
@@ -35,6 +35,7 @@ def quantize(
     per_tensor: bool = False,
     integer_inputs: bool = False,
     integer_outputs: bool = False,
+    opset: int | None = None,
     **options: Unpack[Options],
 ) -> Quantization:
     """Writes the model in integers, as `rabbet quantize` does.
@@ -51,15 +52,16 @@ def quantize(
                 raise InvalidError(f"sample {index}: there is no array for input '{name}'")
         return [arrays[name if name in arrays else alias] for name, alias in inputs]
 
+    if isinstance(samples, str | Mapping) or not hasattr(samples, "__len__"):
+        raise TypeError(f"samples is a list of arrays or of dicts of arrays, not a {type(samples).__name__}")
     if mode not in MODES or activations not in DTYPES or weights not in DTYPES:
         raise InvalidError(f"there is no quantization with {mode=}, {activations=} and {weights=}")
     if max_error is not None and not max_error > 0:
         raise InvalidError(f"max_error must be above 0, not {max_error}")
     flags = per_tensor + 2 * integer_inputs + 4 * integer_outputs
     scheme = (MODES[mode], DTYPES[activations], DTYPES[weights], flags, max_error or 0)
-    handle = _core.create_options(
-        [*to_settings(options), ("quantization", scheme), *each("calibration", listed(method))]
-    )
+    settings = [("quantization", scheme), *each("calibration", listed(method)), *opset_settings(opset)]
+    handle = _core.create_options([*to_settings(options), *settings])
     done = Quantization(
         *_core.quantize(open_model(model, handle), os.fsencode(path), handle, len(samples), read)
     )

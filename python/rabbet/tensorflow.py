@@ -22,6 +22,7 @@ from tensorflow.python.grappler import tf_optimizer
 from . import _core
 from ._errors import InvalidError, UnsupportedError
 from ._options import PRECISIONS, Names, split
+from ._program import open_model
 
 __all__ = ["convert", "disable", "enable", "report"]
 
@@ -180,6 +181,15 @@ def _save_whole(root: Any, signatures: dict[str, Any], folder: Path) -> None:
         os.rename(os.path.join(drafts, "new"), folder)
 
 
+def _load(folder: str | os.PathLike[str]) -> Any:
+    try:
+        return tf.saved_model.load(os.fspath(folder))
+    except OSError:
+        # Rabbet's own reader raises an error that says what the file is instead.
+        open_model(folder, _core.create_options([]))
+        raise
+
+
 def convert(
     saved_model_dir: str | os.PathLike[str],
     output_dir: str | os.PathLike[str],
@@ -193,7 +203,7 @@ def convert(
     is_replaceable = folder.is_dir() and ((folder / "saved_model.pb").exists() or not any(folder.iterdir()))
     if folder.exists() and not is_replaceable:
         raise InvalidError(f"{output_dir} exists, and is neither a SavedModel nor an empty folder")
-    loaded = tf.saved_model.load(os.fspath(saved_model_dir))
+    loaded = _load(saved_model_dir)
     if not loaded.signatures:
         raise InvalidError(f"{saved_model_dir} has no signatures to convert")
     with _lock:

@@ -223,6 +223,12 @@ def test_a_session_feeds_and_fetches_inner_nodes():
     assert engines() and reasons()["Const"]
 
 
+def test_convert_says_what_a_wrong_file_is(tmp_path):
+    (tmp_path / "saved_model.pb").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(ValueError, match="Git LFS pointer"):
+        plugin.convert(tmp_path, tmp_path / "out")
+
+
 def test_convert(tmp_path):
     plugin.disable()
     module = tf.Module()

@@ -322,6 +322,18 @@ def test_convert_and_build(tmp_path):
     assert_array_equal(list(rabbet.compile(tmp_path / "m.engine").run({"x": X}).values()), [2 * X])
 
 
+def test_convert_with_the_channels_last(tmp_path):
+    rabbet.convert(
+        Path(__file__).parents[2] / "examples/digits/digits.onnx", tmp_path / "m.tflite", channels_last=True
+    )
+    assert rabbet.compile(tmp_path / "m.tflite").inputs[0].shape[1:] == (8, 8, 1)
+
+
+def test_a_size_is_a_number():
+    with pytest.raises(TypeError, match="memory_limit is a number"):
+        rabbet.compile(DOUBLE, memory_limit="512M")
+
+
 def test_it_needs_only_numpy():
     script = """if True:
         import sys

@@ -434,6 +434,10 @@ def test_from_python():
     done = package.quantize("model.onnx", "q.onnx", samples, max_error=0.1, threads=1)
     assert [name for name, _ in done.float_layers] == ["quiet"]
     assert Path("q.onnx").read_bytes() == Path("command.onnx").read_bytes()
+    package.quantize("model.onnx", "q.onnx", mode="weights", opset=22)
+    assert onnx.load("q.onnx").opset_import[0].version == 22
+    with pytest.raises(TypeError, match="a list of arrays"):
+        package.quantize("model.onnx", "q.onnx", "samples/")
     assert package.quantize("model.onnx", "q.tflite", mode="weights").relative_error is None
     with pytest.raises(package.InvalidError, match="sample 1: there is no array for input 'x'"):
         package.quantize("model.onnx", "q.onnx", [{"x": samples[0]}, {}])
