@@ -1,6 +1,6 @@
 // Classifies a drawn digit with the bundled model.
 //
-//     cc classify.c $(pkg-config --cflags --libs rabbet) -o classify && ./classify digits/digits.onnx
+//     cc examples/classify.c $(pkg-config --cflags --libs rabbet) -o classify && ./classify
 #include <rabbet/rabbet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ int main(int argc, char **argv) {
     rabbet_program *program = NULL;
     rabbet_session *session = NULL;
     rabbet_tensor *image = NULL;
-    check(rabbet_model_open(argc > 1 ? argv[1] : "digits.onnx", NULL, &model));
+    check(rabbet_model_open(argc > 1 ? argv[1] : "examples/digits/digits.onnx", NULL, &model));
     check(rabbet_program_compile(model, NULL, &program)); // once; threads may share it
     check(rabbet_session_create(program, &session));      // one for each thread
 
