@@ -163,6 +163,12 @@ def test_a_split_takes_its_sizes_as_int64():
     check(make_model(nodes, feeds, ["y"], {"one": np.int64(1)}), feeds, "--optimize")
 
 
+def test_half_a_spectrum_is_inferred_as_such():
+    feeds = {"x": floats(1, 64, 1)}
+    nodes = [node("STFT", ["x", "step", "window"], ["y"], onesided=1)]
+    check(typed_model(nodes, feeds, ["y"], {"step": np.int64(8), "window": floats(16)}), feeds, "--optimize")
+
+
 def test_branches_share_a_weight_and_may_fail():
     def branch(name, *nodes):
         return helper.make_graph(nodes, name, [], [declare(nodes[-1].output[0], shape=[1, 32])])

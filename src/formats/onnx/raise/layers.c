@@ -104,6 +104,12 @@ Error *raise_dft_attribute(Raising *raising) {
     return NULL;
 }
 
+// ONNX's shape inference takes an omitted `onesided` to be 0, though the default is 1.
+Error *raise_stft(Raising *raising) {
+    node_set_attribute(raising->node, int_attribute("onesided", node_int(raising->node, "onesided")));
+    return NULL;
+}
+
 // Its modes were bilinear, which is the default, nearest and bicubic.
 Error *raise_planar_grid_sample(Raising *raising) {
     int rank = value_rank(raising->node->inputs[0]);

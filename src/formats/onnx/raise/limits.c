@@ -192,7 +192,8 @@ Error *raising_fit_attributes(Raising *raising) {
     Node *node = raising->node;
     for (const AttributeRule *rule = node->op->attributes; rule && rule->attribute.name; rule++) {
         const Attribute *given = attribute_find(node_attributes(node), rule->attribute.name);
-        if (given && rule->presence == HAS_DEFAULT && attribute_equal(given, &rule->attribute))
+        bool is_implied = rule->presence == HAS_DEFAULT && !node_is(node, "STFT"); // see raise_stft
+        if (given && is_implied && attribute_equal(given, &rule->attribute))
             raising_drop(raising, given->name);
     }
     for (int i = 0; i < node->attributes.count; i++) {

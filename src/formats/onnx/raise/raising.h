@@ -63,6 +63,7 @@ Error *raise_gemm_with_bias(Raising *raising);
 Error *raise_last_axis_only(Raising *raising);
 Error *raise_planar_grid_sample(Raising *raising);
 Error *raise_reduction_attribute(Raising *raising);
+Error *raise_stft(Raising *raising);
 Error *raise_undilated(Raising *raising);
 Error *raise_uniform_batch_norm(Raising *raising);
 Error *raise_unshifted_roi_align(Raising *raising);

@@ -51,7 +51,7 @@ static const RaisingRule rules[] = {
     {"Attention", 24},
     {"GRU", OLDEST, raise_recurrent}, {"LSTM", OLDEST, raise_recurrent}, {"RNN", OLDEST, raise_recurrent},
     {"DequantizeLinear", 10, raise_dequantize}, {"QuantizeLinear", 10, raise_quantize},
-    {"MaxRoiPool", OLDEST}, {"TfIdfVectorizer", 9}, {"Det", 11}, {"STFT", 17}, {"Col2Im", 18},
+    {"MaxRoiPool", OLDEST}, {"TfIdfVectorizer", 9}, {"Det", 11}, {"STFT", 17, raise_stft}, {"Col2Im", 18},
     {"DeformConv", 19}, {"LinearAttention", 27},
     {"DFT", 17, raise_dft_attribute}, {"DFT", 20, raise_dft},
     {"GridSample", 16, raise_planar_grid_sample}, {"GridSample", 20},
