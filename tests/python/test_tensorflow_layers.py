@@ -375,6 +375,14 @@ def test_defaults_may_be_stripped_and_ranks_unknown():
     check_graph(function, IMAGES, weights(3, 3, 4, 4), *statistics(4).values(), edit=strip)
 
 
+@pytest.mark.parametrize("batch", [(), (2, 3), (0,)])
+def test_an_operand_of_unknown_rank_is_transposed(batch):
+    def product(x, y):
+        return tf.raw_ops.BatchMatMulV2(x=x, y=y, adj_x=True, adj_y=True)
+
+    check_graph(product, floats(*batch, 4, 5), floats(3, 4), edit=lambda node: node.attr.pop("shape", None))
+
+
 @pytest.mark.parametrize(
     ("name", "entries", "message"),
     [

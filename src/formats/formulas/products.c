@@ -1,11 +1,23 @@
 #include "formats/formulas/products.h"
 
+#include "formats/formulas/extents.h"
 #include "formats/formulas/windows.h"
+
+// Transpose needs a rank, so the leading axes are one meanwhile.
+static Value *swap_at_any_rank(Builder *builder, Value *value) {
+    Value *leading = build_dims(builder, value, 0, -2);
+    Value *rows = build_dim(builder, value, -2);
+    Value *columns = build_dim(builder, value, -1);
+    Value *stack =
+        build_reshaped(builder, value, VALUES(build(builder, "ReduceProd", leading), rows, columns));
+    return build_reshaped(builder, build_permuted(builder, stack, INTS(0, 2, 1)),
+                          VALUES(leading, columns, rows));
+}
 
 static Value *swap_last_axes(Builder *builder, Value *value) {
     int rank = value_rank(value);
     if (rank == RANK_UNKNOWN)
-        return builder_fail(builder, error_unsupported("a transposed operand's rank must be known"));
+        return swap_at_any_rank(builder, value);
     if (rank < 2)
         return builder_fail(builder, error_invalid("an operand must have 2 axes or more, but has %d", rank));
     int64_t order[MAX_RANK];
