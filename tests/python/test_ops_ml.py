@@ -121,6 +121,28 @@ def test_tree_ensemble_with_sets():
     )
 
 
+def test_trees_that_share_their_nodes_are_not_copied():
+    count = 30_000  # a tree begins at each node of one chain, so copies would have 450 million nodes
+    model, feeds = ml_model(
+        "TreeEnsemble",
+        np.float32([[-1]]),
+        version=5,
+        n_targets=1,
+        tree_roots=list(range(count)),
+        nodes_modes=numpy_helper.from_array(np.zeros(count, np.uint8)),
+        nodes_featureids=[0] * count,
+        nodes_splits=numpy_helper.from_array(np.zeros(count, np.float32)),
+        nodes_truenodeids=[0] * count,
+        nodes_trueleafs=[1] * count,
+        nodes_falsenodeids=[*range(1, count), 1],
+        nodes_falseleafs=[0] * (count - 1) + [1],
+        leaf_targetids=[0, 0],
+        leaf_weights=numpy_helper.from_array(np.float32([1, 0])),
+    )
+    (scores,) = Program(model).run(feeds).values()
+    assert scores.tolist() == [[count]]
+
+
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [

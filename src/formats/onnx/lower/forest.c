@@ -2,7 +2,8 @@
 
 enum { UNSEEN = 0, OPEN = -1 };
 
-// Nodes are placed children first, and each tree is then reversed.
+// Nodes are put in order children first, from the last tree to the first, and that order is then reversed.
+// What several trees share is placed once.
 typedef struct Planter {
     Arena *arena;
     const ForestDraft *draft;
@@ -18,7 +19,8 @@ typedef struct Planter {
 } Planter;
 
 static Error *order_tree(Planter *planter, int64_t root) {
-    VECTOR_PUSH(planter->arena, &planter->path, root);
+    if (planter->marks[root] == UNSEEN)
+        VECTOR_PUSH(planter->arena, &planter->path, root);
     while (planter->path.count > 0) {
         int64_t index = planter->path.items[planter->path.count - 1];
         const TreeNode *node = &planter->draft->nodes.items[index].node;
@@ -47,13 +49,17 @@ static void add_votes(Planter *planter, const DraftNode *leaf, TreeNode *node) {
     node->next[1] = planter->vote_targets.count;
 }
 
-static Error *plant_tree(Planter *planter, int64_t root) {
-    planter->order.count = 0;
-    TRY(order_tree(planter, root));
-    VECTOR_PUSH(planter->arena, &planter->roots, planter->nodes.count);
-    int64_t end = planter->nodes.count + planter->order.count;
+static Error *plant_trees(Planter *planter) {
+    const ForestDraft *forest = planter->draft;
+    for (int i = forest->roots.count - 1; i >= 0; i--)
+        TRY(order_tree(planter, forest->roots.items[i]));
+    int64_t end = planter->order.count;
+    if (end > INT32_MAX / TREE_NODE_INTS)
+        return error_unsupported("the trees have more than %d nodes", INT32_MAX / TREE_NODE_INTS);
+    for (int i = 0; i < forest->roots.count; i++)
+        VECTOR_PUSH(planter->arena, &planter->roots, end - planter->marks[forest->roots.items[i]]);
     for (int i = planter->order.count - 1; i >= 0; i--) {
-        const DraftNode *draft = &planter->draft->nodes.items[planter->order.items[i]];
+        const DraftNode *draft = &forest->nodes.items[planter->order.items[i]];
         TreeNode node = draft->node;
         if (node.feature == TREE_LEAF)
             add_votes(planter, draft, &node);
@@ -62,10 +68,6 @@ static Error *plant_tree(Planter *planter, int64_t root) {
         VECTOR_PUSH(planter->arena, &planter->nodes, node);
         VECTOR_PUSH(planter->arena, &planter->thresholds, draft->threshold);
     }
-    for (int i = 0; i < planter->order.count; i++)
-        planter->marks[planter->order.items[i]] = UNSEEN;
-    if (end > INT32_MAX / TREE_NODE_INTS)
-        return error_unsupported("the trees have more than %d nodes", INT32_MAX / TREE_NODE_INTS);
     return NULL;
 }
 
@@ -77,11 +79,9 @@ static Tensor list_of_doubles(Graph *graph, const double *items, int count) {
 Value *build_forest(Lowering *lowering, const ForestDraft *draft, Value *x) {
     Builder *builder = lowering->builder;
     Planter planter = {lowering->scratch, draft, ARENA_ARRAY(lowering->scratch, int64_t, draft->nodes.count)};
-    for (int i = 0; i < draft->roots.count; i++) {
-        Error *error = plant_tree(&planter, draft->roots.items[i]);
-        if (error)
-            return builder_fail(builder, error);
-    }
+    Error *error = plant_trees(&planter);
+    if (error)
+        return builder_fail(builder, error);
     Tensor thresholds = list_of_doubles(builder->graph, planter.thresholds.items, planter.thresholds.count);
     Tensor weights = list_of_doubles(builder->graph, planter.vote_weights.items, planter.vote_weights.count);
     AttributeList attributes = ATTRIBUTES(
