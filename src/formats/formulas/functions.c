@@ -4,7 +4,7 @@
 
 #include "formats/lowering/shaping.h"
 
-static Value *build_widened(Builder *builder, Value *x) {
+Value *build_widened(Builder *builder, Value *x) {
     return x->tensor.dtype == RABBET_FLOAT64 ? x : build_cast(builder, x, RABBET_FLOAT32);
 }
 

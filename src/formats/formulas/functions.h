@@ -3,6 +3,8 @@
 
 #include "ops/builder.h"
 
+// In float32, unless it is float64: narrower floats soon overflow, and lose too much in a sum.
+Value *build_widened(Builder *builder, Value *x);
 // exp(x) - 1
 Value *build_expm1(Builder *builder, Value *x);
 // log(1 + x)

@@ -212,7 +212,7 @@ static Error *build_trip(const LoopRecipe *recipe, const Trip *trip) {
 }
 
 Error *lower_while(Lowering *lowering, const Graph *condition, const Graph *body) {
-    ValueList values = {lowering->inputs.items, lowering->inputs.count};
+    ValueList values = lowering_inputs(lowering);
     REQUIRE(body->inputs.count == values.count && body->outputs.count == values.count,
             "it carries %d values, but its body has %d inputs and %d outputs", values.count,
             body->inputs.count, body->outputs.count);

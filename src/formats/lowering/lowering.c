@@ -1,13 +1,14 @@
 #include "formats/lowering/lowering.h"
 
+#include <inttypes.h>
+
 static AttributeList attributes_of(const Lowering *lowering) {
     return (AttributeList){lowering->attributes.items, lowering->attributes.count};
 }
 
 Error *lower_as(Lowering *lowering, const char *op_name) {
-    ValueList inputs = {lowering->inputs.items, lowering->inputs.count};
-    build_node(lowering->builder, op_name, attributes_of(lowering), inputs, lowering->output_count,
-               lowering->outputs);
+    build_node(lowering->builder, op_name, attributes_of(lowering), lowering_inputs(lowering),
+               lowering->output_count, lowering->outputs);
     return NULL;
 }
 
@@ -22,8 +23,7 @@ Error *lower_axes_attribute(Lowering *lowering) {
 
 Error *lower_custom(Lowering *lowering) {
     const CustomKernel *kernel = custom_kernels_find(&lowering->model->kernels, lowering->node);
-    ValueList inputs = {lowering->inputs.items, lowering->inputs.count};
-    build_custom(lowering->builder, kernel, lowering->node, inputs, lowering->outputs);
+    build_custom(lowering->builder, kernel, lowering->node, lowering_inputs(lowering), lowering->outputs);
     return NULL;
 }
 
@@ -39,6 +39,10 @@ void lowering_set_outputs(Lowering *lowering, ValueList results) {
 
 Value *lowering_build(Lowering *lowering, const char *op_name, ValueList inputs) {
     return build_value(lowering->builder, op_name, attributes_of(lowering), inputs);
+}
+
+ValueList lowering_inputs(const Lowering *lowering) {
+    return (ValueList){lowering->inputs.items, lowering->inputs.count};
 }
 
 Value *lowering_optional_input(const Lowering *lowering, int slot) {
@@ -106,6 +110,24 @@ float lowering_take_float(Lowering *lowering, const char *name, float fallback) 
 const char *lowering_take_string(Lowering *lowering, const char *name, const char *fallback) {
     const Attribute *attribute = lowering_take(lowering, name, ATTRIBUTE_STRING);
     return attribute ? attribute->string : fallback;
+}
+
+int lowering_take_choice(Lowering *lowering, const char *name, const char *fallback,
+                         const char *const *choices) {
+    const char *given = lowering_take_string(lowering, name, fallback);
+    for (int i = 0; choices[i]; i++) {
+        if (text_equal(choices[i], given))
+            return i;
+    }
+    builder_fail(lowering->builder, error_invalid("the attribute %s cannot be '%s'", name, given));
+    return 0;
+}
+
+Error *lowering_take_count(Lowering *lowering, const char *name, int64_t fallback, int64_t *out_count) {
+    *out_count = lowering_take_int(lowering, name, fallback);
+    REQUIRE(*out_count > 0 && *out_count <= INT32_MAX, "the attribute %s cannot be %" PRId64, name,
+            *out_count);
+    return NULL;
 }
 
 void lowering_move_to_input(Lowering *lowering, const char *name, int slot) {

@@ -82,6 +82,7 @@ Error *lower_body(const CallScope *scope, const Graph *graph, Graph *core, Value
 
 // ---- Inputs ----
 
+ValueList lowering_inputs(const Lowering *lowering);
 // NULL if it is omitted or past the end.
 Value *lowering_optional_input(const Lowering *lowering, int slot);
 // Fails, and gives a placeholder, if it is omitted.
@@ -102,6 +103,11 @@ int64_t lowering_take_int(Lowering *lowering, const char *name, int64_t fallback
 float lowering_take_float(Lowering *lowering, const char *name, float fallback);
 const char *lowering_take_string(Lowering *lowering, const char *name, const char *fallback);
 
+// Finds a string among `choices`, which end with NULL. Any other fails, and gives 0.
+int lowering_take_choice(Lowering *lowering, const char *name, const char *fallback,
+                         const char *const *choices);
+// From 1 to INT32_MAX. With a fallback of 0, it must be given.
+Error *lowering_take_count(Lowering *lowering, const char *name, int64_t fallback, int64_t *out_count);
 // For what later opsets made an input: a list of integers, or a float that takes the first input's type.
 // An absent attribute changes nothing.
 void lowering_move_to_input(Lowering *lowering, const char *name, int slot);

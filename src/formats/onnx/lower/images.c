@@ -17,8 +17,8 @@ typedef struct Blocking {
 static Error *read_blocking(Lowering *lowering, bool splits_depth, Blocking *out_sizes) {
     Builder *builder = lowering->builder;
     Value *x = lowering_input(lowering, 0);
-    int64_t side = lowering_take_int(lowering, "blocksize", 0);
-    REQUIRE(side > 0 && side <= INT32_MAX, "the attribute blocksize cannot be %" PRId64, side);
+    int64_t side = 0;
+    TRY(lowering_take_count(lowering, "blocksize", 0, &side));
     TRY(require_rank(x, 4, "the input"));
     for (int axis = splits_depth ? 1 : 2; axis < (splits_depth ? 2 : 4); axis++) {
         Dim size = shape_dim(value_shape(x), axis);
@@ -33,19 +33,15 @@ static Error *read_blocking(Lowering *lowering, bool splits_depth, Blocking *out
 }
 
 // In DCR a channel's number ends with its number in the image, and in CRD it begins with that.
-static Error *take_depth_mode(Lowering *lowering, bool *out_is_dcr) {
-    const char *mode = lowering_take_string(lowering, "mode", "DCR");
-    *out_is_dcr = text_equal(mode, "DCR");
-    REQUIRE(*out_is_dcr || text_equal(mode, "CRD"), "the attribute mode cannot be '%s'", mode);
-    return NULL;
+static bool takes_dcr(Lowering *lowering) {
+    return lowering_take_choice(lowering, "mode", "DCR", (const char *[]){"DCR", "CRD", NULL}) == 0;
 }
 
 static Error *lower_depth_to_space(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Blocking sizes;
-    bool is_dcr = true;
     TRY(read_blocking(lowering, true, &sizes));
-    TRY(take_depth_mode(lowering, &is_dcr));
+    bool is_dcr = takes_dcr(lowering);
     Value *channels = build(builder, "Div", sizes.channels, sizes.area);
     Value *depth = build_joined(builder, 0,
                                 is_dcr ? VALUES(sizes.side, sizes.side, channels)
@@ -61,9 +57,8 @@ static Error *lower_depth_to_space(Lowering *lowering) {
 static Error *lower_space_to_depth(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Blocking sizes;
-    bool is_dcr = true;
     TRY(read_blocking(lowering, false, &sizes));
-    TRY(take_depth_mode(lowering, &is_dcr));
+    bool is_dcr = takes_dcr(lowering);
     Value *height = build(builder, "Div", sizes.height, sizes.side);
     Value *width = build(builder, "Div", sizes.width, sizes.side);
     Value *y = build_reshaped(builder, lowering_input(lowering, 0),

@@ -14,10 +14,8 @@ static Error *lower_causal_convolution(Lowering *lowering) {
     Value *x = lowering_input(lowering, 0);
     Value *weights = lowering_input(lowering, 1);
     Value *past = lowering_optional_input(lowering, 3);
-    const char *activation = lowering_take_string(lowering, "activation", "none");
-    bool is_swish = text_equal(activation, "silu") || text_equal(activation, "swish");
-    REQUIRE(is_swish || text_equal(activation, "none"), "the attribute activation cannot be '%s'",
-            activation);
+    static const char *const activations[] = {"none", "silu", "swish", NULL};
+    bool is_swish = lowering_take_choice(lowering, "activation", "none", activations) > 0;
     TRY(require_rank(x, 3, "the input"));
     Dim channels = dim_merge(shape_dim(value_shape(weights), 0), shape_dim(value_shape(x), 1));
     if (!dim_is_known(channels))

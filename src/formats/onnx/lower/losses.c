@@ -27,14 +27,14 @@ static Error *lower_loss(Lowering *lowering, Value *log_probabilities) {
         losses = build(builder, "Where", is_ignored, build_scalar(builder, dtype, 0), losses);
         weights = build(builder, "Where", is_ignored, build_scalar(builder, dtype, 0), weights);
     }
-    const char *reduction = lowering_take_string(lowering, "reduction", "mean");
-    if (text_equal(reduction, "none"))
+    enum { NONE, SUM, MEAN };
+    int reduction =
+        lowering_take_choice(lowering, "reduction", "mean", (const char *[]){"none", "sum", "mean", NULL});
+    if (reduction == NONE)
         return lower_to(lowering, losses);
     Value *total = build_total(builder, losses);
-    if (text_equal(reduction, "sum"))
-        return lower_to(lowering, total);
-    REQUIRE(text_equal(reduction, "mean"), "the attribute reduction cannot be '%s'", reduction);
-    return lower_to(lowering, build(builder, "Div", total, build_total(builder, weights)));
+    return lower_to(lowering,
+                    reduction == SUM ? total : build(builder, "Div", total, build_total(builder, weights)));
 }
 
 static Error *lower_likelihood_loss(Lowering *lowering) {

@@ -12,9 +12,6 @@ static inline Value *build_with_last_dim(Builder *builder, Value *value, Value *
     return build_reshaped(builder, value, VALUES(leading, size));
 }
 
-// A count that must be given, and positive.
-Error *lowering_take_heads(Lowering *lowering, const char *name, int64_t *out_heads);
-
 // Attention for the core's inputs, with the node's scale unless that is absent or 0.
 void build_scaled_attention(Lowering *lowering, AttributeList attributes, ValueList inputs, int output_count,
                             Value **out_outputs);

@@ -80,13 +80,6 @@ static Value *build_added_mask(Lowering *lowering, const Attention *attention, V
 
 // ---- What the three share ----
 
-Error *lowering_take_heads(Lowering *lowering, const char *name, int64_t *out_heads) {
-    *out_heads = lowering_take_int(lowering, name, 0);
-    REQUIRE(*out_heads > 0 && *out_heads <= INT32_MAX, "the attribute %s cannot be %" PRId64, name,
-            *out_heads);
-    return NULL;
-}
-
 void build_scaled_attention(Lowering *lowering, AttributeList attributes, ValueList inputs, int output_count,
                             Value **out_outputs) {
     float scale = lowering_take_float(lowering, "scale", 0);
@@ -174,7 +167,7 @@ static Error *rotate_by_position(Lowering *lowering, Attention *attention) {
 // Keys and values are stacked in the past and in the present.
 static Error *lower_projected(Lowering *lowering, Value *product, Value *past, Attention attention) {
     Builder *builder = lowering->builder;
-    TRY(lowering_take_heads(lowering, "num_heads", &attention.heads));
+    TRY(lowering_take_count(lowering, "num_heads", 0, &attention.heads));
     TRY(split_projection(lowering, build_biased(builder, product, lowering_optional_input(lowering, 2)),
                          &attention));
     for (int i = 0; past && i < 2; i++)
@@ -257,7 +250,7 @@ static Error *lower_multi_head_attention(Lowering *lowering) {
         .padding = lowering_optional_input(lowering, PADDING),
         .bias = lowering_optional_input(lowering, SCORE_BIAS),
     };
-    TRY(lowering_take_heads(lowering, "num_heads", &attention.heads));
+    TRY(lowering_take_count(lowering, "num_heads", 0, &attention.heads));
     unpack_operands(lowering, &attention);
     if (lowering_optional_input(lowering, BIASES))
         add_biases(lowering->builder, &attention, lowering_input(lowering, BIASES));

@@ -6,13 +6,6 @@
 #include "formats/onnx/lower/microsoft.h"
 #include "formats/onnx/lower/rotary.h"
 
-// To [batch, tokens, heads, width].
-static Value *build_heads(Builder *builder, Value *x, Value *head_count) {
-    Value *leading = build_dims(builder, x, 0, 2);
-    Value *width = build(builder, "Div", build_dim(builder, x, 2), head_count);
-    return build_reshaped(builder, x, VALUES(leading, head_count, width));
-}
-
 // To [batch, heads, tokens, width].
 static Value *build_heads_first(Builder *builder, Value *x, int64_t heads) {
     return build_permuted(builder, build_heads(builder, x, build_size(builder, heads)), INTS(0, 2, 1, 3));
@@ -255,8 +248,8 @@ static void spell_out_attention(Lowering *lowering, const Decoder *decoder, Valu
 static Error *lower_group_query_attention(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Decoder decoder = {0};
-    TRY(lowering_take_heads(lowering, "num_heads", &decoder.heads));
-    TRY(lowering_take_heads(lowering, "kv_num_heads", &decoder.key_heads));
+    TRY(lowering_take_count(lowering, "num_heads", 0, &decoder.heads));
+    TRY(lowering_take_count(lowering, "kv_num_heads", 0, &decoder.key_heads));
     REQUIRE(decoder.heads % decoder.key_heads == 0,
             "%" PRId64 " query heads cannot share %" PRId64 " key heads", decoder.heads, decoder.key_heads);
     if (!text_equal(lowering_take_string(lowering, "k_quant_type", "NONE"), "NONE") ||

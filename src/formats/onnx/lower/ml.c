@@ -4,19 +4,9 @@
 
 #include "formats/lowering/shaping.h"
 
-int ml_take_choice(Lowering *lowering, const char *name, const char *fallback, const char *const *choices) {
-    const char *given = lowering_take_string(lowering, name, fallback);
-    for (int i = 0; choices[i]; i++) {
-        if (text_equal(choices[i], given))
-            return i;
-    }
-    builder_fail(lowering->builder, error_invalid("the attribute %s cannot be '%s'", name, given));
-    return 0;
-}
-
 PostTransform ml_take_post_transform(Lowering *lowering) {
     static const char *const names[] = {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT", NULL};
-    return (PostTransform)ml_take_choice(lowering, "post_transform", "NONE", names);
+    return (PostTransform)lowering_take_choice(lowering, "post_transform", "NONE", names);
 }
 
 Value *ml_rows(Lowering *lowering, DType dtype) {

@@ -12,8 +12,6 @@ typedef enum PostTransform {
     POST_PROBIT
 } PostTransform;
 
-// Finds a string attribute among `choices`, which end with NULL. Any other fails, and gives 0.
-int ml_take_choice(Lowering *lowering, const char *name, const char *fallback, const char *const *choices);
 PostTransform ml_take_post_transform(Lowering *lowering);
 
 // The first input as [rows, features] of the given type. A list of features is one row.

@@ -1,4 +1,5 @@
 // The ops of ai.onnx.ml that prepare features, and its linear and kernel models.
+#include "formats/formulas/functions.h"
 #include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 #include "formats/onnx/lower/ml.h"
@@ -16,9 +17,8 @@ static Value *float_input(Lowering *lowering) {
 
 static Error *lower_scaler(Lowering *lowering) {
     Builder *builder = lowering->builder;
-    Value *x = lowering_input(lowering, 0);
-    DType dtype = x->tensor.dtype == RABBET_FLOAT64 ? RABBET_FLOAT64 : RABBET_FLOAT32;
-    x = build_cast(builder, x, dtype);
+    Value *x = build_widened(builder, lowering_input(lowering, 0));
+    DType dtype = x->tensor.dtype;
     if (lowering_has(lowering, "offset"))
         x = build(builder, "Sub", x, build_cast(builder, floats_of(lowering, "offset"), dtype));
     if (lowering_has(lowering, "scale"))
@@ -31,7 +31,7 @@ static Error *lower_normalizer(Lowering *lowering) {
     static const char *const reductions[] = {"ReduceMax", "ReduceL1", "ReduceL2"};
     Builder *builder = lowering->builder;
     Value *x = float_input(lowering);
-    Value *norm = build(builder, reductions[ml_take_choice(lowering, "norm", "MAX", norms)], x,
+    Value *norm = build(builder, reductions[lowering_take_choice(lowering, "norm", "MAX", norms)], x,
                         build_size(builder, -1));
     Value *is_zero = build(builder, "Equal", norm, build_scalar(builder, RABBET_FLOAT32, 0));
     return lower_to(lowering, build(builder, "Where", is_zero, x, build(builder, "Div", x, norm)));
@@ -91,8 +91,7 @@ static Error *lower_vectorizer(Lowering *lowering) {
         Value *pads = build_joined(builder, 0, VALUES(build_ints(builder, INTS(0, 0, 0)), extra));
         lowering_set_input(lowering, slot, build(builder, "Pad", x, pads));
     }
-    ValueList parts = {lowering->inputs.items, lowering->inputs.count};
-    return lower_to(lowering, build_joined(builder, 1, parts));
+    return lower_to(lowering, build_joined(builder, 1, lowering_inputs(lowering)));
 }
 
 // The match of each element with each key, along a new last axis.
@@ -197,7 +196,7 @@ static Value *build_svm_kernel(Lowering *lowering, Value *x, int64_t count) {
     enum { LINEAR, POLYNOMIAL, RADIAL, SIGMOID };
     static const char *const kernels[] = {"LINEAR", "POLY", "RBF", "SIGMOID", NULL};
     Builder *builder = lowering->builder;
-    int kernel = ml_take_choice(lowering, "kernel_type", "LINEAR", kernels);
+    int kernel = lowering_take_choice(lowering, "kernel_type", "LINEAR", kernels);
     Floats given = node_floats(lowering->node, "kernel_params");
     Value *parameters[3]; // gamma, the constant and the degree
     for (int i = 0; i < COUNT_OF(parameters); i++)

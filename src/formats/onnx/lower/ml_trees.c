@@ -162,8 +162,9 @@ static Error *score_named(Lowering *lowering, ForestDraft draft, const char *pre
 }
 
 static Error *lower_tree_regressor(Lowering *lowering) {
-    ForestDraft draft = begin_draft(lowering_take_int(lowering, "n_targets", 1),
-                                    ml_take_choice(lowering, "aggregate_function", "SUM", aggregate_names));
+    ForestDraft draft =
+        begin_draft(lowering_take_int(lowering, "n_targets", 1),
+                    lowering_take_choice(lowering, "aggregate_function", "SUM", aggregate_names));
     Value *scores = NULL;
     TRY(score_named(lowering, draft, "target_", column(lowering, "base_values", ""), &scores));
     return lower_to(lowering, ml_transform(lowering->builder, scores, ml_take_post_transform(lowering)));

@@ -1,4 +1,5 @@
 // The normalizations, and Softmax.
+#include "formats/formulas/functions.h"
 #include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 
@@ -26,11 +27,6 @@ static Moments build_moments(Builder *builder, Value *x, Ints axes) {
     Value *centered = build(builder, "Sub", x, mean);
     return (Moments){mean, centered,
                      build(builder, "ReduceMean", build(builder, "Mul", centered, centered), list)};
-}
-
-// Squares soon overflow a 16-bit float.
-static Value *build_widened(Builder *builder, Value *x) {
-    return dtype_bits(x->tensor.dtype) == 16 ? build_cast(builder, x, RABBET_FLOAT32) : x;
 }
 
 // The batch's own statistics normalize it. The later outputs are the running ones, and before opset 14,

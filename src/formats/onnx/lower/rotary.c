@@ -5,6 +5,12 @@
 #include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 
+Value *build_heads(Builder *builder, Value *x, Value *head_count) {
+    Value *leading = build_dims(builder, x, 0, 2);
+    Value *width = build(builder, "Div", build_dim(builder, x, 2), head_count);
+    return build_reshaped(builder, x, VALUES(leading, head_count, width));
+}
+
 static Value *build_every_other(Builder *builder, Value *x, int64_t start, Value *end) {
     return build(builder, "Slice", x, build_size(builder, start), end, build_size(builder, -1),
                  build_size(builder, 2));
@@ -52,10 +58,7 @@ static Error *lower_rotary_embedding(Lowering *lowering) {
     Value *heads = x;
     if (is_packed) {
         REQUIRE(head_count > 0, "an input of 3 axes needs the attribute num_heads");
-        Value *leading = build_dims(builder, x, 0, 2);
-        Value *count = build_size(builder, head_count);
-        Value *head_size = build(builder, "Div", build_dim(builder, x, 2), count);
-        heads = build_reshaped(builder, x, VALUES(leading, count, head_size));
+        heads = build_heads(builder, x, build_size(builder, head_count));
     }
     TRY(require_rank(heads, 4, "the input"));
     Value *tables[2];

@@ -126,7 +126,7 @@ static Error *lower_scan(Lowering *lowering) {
     TRY(read_scan(lowering, lowering_operands(lowering), "scan_input_directions", &scan));
     TRY(take_list(lowering, "scan_output_axes", scan.output_count, &axes));
     TRY(take_directions(lowering, "scan_output_directions", scan.output_count, &directions));
-    ValueList inputs = {lowering->inputs.items, lowering->inputs.count};
+    ValueList inputs = lowering_inputs(lowering);
     ValueList results;
     TRY(build_scan(&scan, builder, build_length(builder, scanned_inputs(&scan, inputs), scan.input_axes),
                    inputs, &results));
@@ -178,7 +178,7 @@ static Error *lower_batched_scan(Lowering *lowering) {
         .lowering = lowering,
         .builder = lowering->builder,
         .trip_count = build_length(lowering->builder, operands, batch_axes),
-        .captures = {lowering->inputs.items, lowering->inputs.count},
+        .captures = lowering_inputs(lowering),
         .stack_count = scan.body->outputs.count,
         .build_body = build_sample,
         .context = &scan,

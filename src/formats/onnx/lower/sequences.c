@@ -170,7 +170,7 @@ static Error *lower_map(Lowering *lowering) {
         .builder = builder,
         .trip_count = length,
         .initial = {initial, body->outputs.count},
-        .captures = {lowering->inputs.items, lowering->inputs.count},
+        .captures = lowering_inputs(lowering),
         .build_body = build_map_body,
         .context = body,
     };

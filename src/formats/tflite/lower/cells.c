@@ -41,21 +41,14 @@ RowRounding cell_rounding(const Lowering *lowering, int slot) {
 
 // ---- States ----
 
-Value *cell_stored(Builder *builder, Value *reals, const Value *like) {
-    return tflite_is_quantized(like) ? tflite_quantize(builder, reals, like) : reals;
-}
-
 Value *cell_read_state(Lowering *lowering, int slot) {
-    const Value *declared = node_input(lowering->node, slot);
-    Value *stored = tflite_read_state(lowering, slot);
-    return tflite_is_quantized(declared)
-               ? tflite_dequantize(lowering->builder, stored, tflite_quantization(declared))
-               : stored;
+    return tflite_as_reals(lowering->builder, tflite_read_state(lowering, slot),
+                           node_input(lowering->node, slot));
 }
 
 Value *cell_write_state(Lowering *lowering, int slot, Value *reals) {
     Builder *builder = lowering->builder;
-    Value *stored = cell_stored(builder, reals, node_input(lowering->node, slot));
+    Value *stored = tflite_as_stored(builder, reals, node_input(lowering->node, slot));
     Value *shape = build(builder, "Shape", tflite_read_state(lowering, slot));
     tflite_write_state(lowering, slot, build_reshaped(builder, stored, VALUES(shape)));
     return stored;
@@ -116,7 +109,7 @@ static Error *lower_walk(Lowering *lowering, const CellForm *form, const Walk *w
     if (layer.cell)
         cell_write_state(lowering, state + 1, results.cell);
     // The output is a copy of the hidden state, whatever its own scale says.
-    *out_sequence = cell_stored(builder, results.sequence, node_input(lowering->node, state));
+    *out_sequence = tflite_as_stored(builder, results.sequence, node_input(lowering->node, state));
     return builder_take_error(builder);
 }
 

@@ -17,8 +17,6 @@ Value *cell_bias(Lowering *lowering, int slot, float scale, Value *weights);
 // How rows are rounded for the weights in that slot.
 RowRounding cell_rounding(const Lowering *lowering, int slot);
 
-// In the form that the file's tensor `like` has.
-Value *cell_stored(Builder *builder, Value *reals, const Value *like);
 Value *cell_read_state(Lowering *lowering, int slot);
 // Returns it as it is stored, though in the shape that it came in.
 Value *cell_write_state(Lowering *lowering, int slot, Value *reals);

@@ -35,12 +35,6 @@ static float take_number(Lowering *lowering, const char *name) {
                                                  : lowering_take_float(lowering, name, 0);
 }
 
-static Error *take_count(Lowering *lowering, const char *name, int64_t fallback, int64_t *out_count) {
-    *out_count = lowering_take_int(lowering, name, fallback);
-    REQUIRE(*out_count > 0 && *out_count <= INT32_MAX, "the option %s cannot be %" PRId64, name, *out_count);
-    return NULL;
-}
-
 static Value *build_columns(Builder *builder, Value *matrix, int64_t start, int64_t end) {
     return build_stretch(builder, matrix, 1, build_size(builder, start), build_size(builder, end));
 }
@@ -133,9 +127,9 @@ static Error *take_detector(Lowering *lowering, Detector *out_detector) {
     Builder *builder = lowering->builder;
     *out_detector = (Detector){builder, .least_score = take_number(lowering, "nms_score_threshold"),
                                .most_overlap = take_number(lowering, "nms_iou_threshold")};
-    TRY(take_count(lowering, "max_detections", 0, &out_detector->most));
-    TRY(take_count(lowering, "max_classes_per_detection", 0, &out_detector->classes_per_box));
-    TRY(take_count(lowering, "num_classes", 0, &out_detector->class_count));
+    TRY(lowering_take_count(lowering, "max_detections", 0, &out_detector->most));
+    TRY(lowering_take_count(lowering, "max_classes_per_detection", 0, &out_detector->classes_per_box));
+    TRY(lowering_take_count(lowering, "num_classes", 0, &out_detector->class_count));
     Value *encodings = lowering_input(lowering, ENCODINGS);
     Value *scores = lowering_input(lowering, SCORES);
     TRY(require_rank(encodings, 3, "the boxes"));
@@ -159,7 +153,7 @@ static Error *lower_detection(Lowering *lowering) {
     TRY(take_detector(lowering, &detector));
     bool is_by_class = lowering_take_int(lowering, "use_regular_nms", 0);
     if (is_by_class)
-        TRY(take_count(lowering, "detections_per_class", 100, &detector.most_per_class));
+        TRY(lowering_take_count(lowering, "detections_per_class", 100, &detector.most_per_class));
     Detections found = is_by_class ? detect_by_class(&detector) : detect_fast(&detector);
     int64_t labels = is_by_class ? 1 : detector.classes_per_box;
     Ints room = INTS(detector.most * detector.classes_per_box / labels, labels);

@@ -68,8 +68,7 @@ static Error *lower_rsqrt(Lowering *lowering) {
 // ---- Logic and bits ----
 
 static Error *lower_not_equal(Lowering *lowering) {
-    Value *is_equal = build_value(lowering->builder, "Equal", NO_ATTRIBUTES,
-                                  (ValueList){lowering->inputs.items, lowering->inputs.count});
+    Value *is_equal = build_value(lowering->builder, "Equal", NO_ATTRIBUTES, lowering_inputs(lowering));
     return lower_to(lowering, build(lowering->builder, "Not", is_equal));
 }
 

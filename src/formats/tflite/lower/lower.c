@@ -84,8 +84,8 @@ static void finish_results(Lowering *lowering, Operands operands) {
         const Value *like = operands == ON_COPIES && output ? declared_output(lowering, 0) : output;
         if (*result)
             *result = tflite_activate(lowering->builder, *result, activation);
-        if (*result && tflite_is_quantized(like) && dtype_is_float((*result)->tensor.dtype))
-            *result = tflite_quantize(lowering->builder, *result, like);
+        if (*result && dtype_is_float((*result)->tensor.dtype))
+            *result = tflite_as_stored(lowering->builder, *result, like);
     }
 }
 
@@ -111,8 +111,8 @@ static Error *apply_rule(Lowering *lowering) {
     if (rule->lower)
         TRY(rule->lower(lowering));
     else
-        lowering->outputs[0] = build_value(lowering->builder, rule->core_op, NO_ATTRIBUTES,
-                                           (ValueList){lowering->inputs.items, lowering->inputs.count});
+        lowering->outputs[0] =
+            build_value(lowering->builder, rule->core_op, NO_ATTRIBUTES, lowering_inputs(lowering));
     if (rule->operands != AS_STORED)
         finish_results(lowering, rule->operands);
     return NULL;

@@ -256,7 +256,7 @@ static Error *lower_basic_lstm(Lowering *lowering) {
     }
     Value *results[] = {cell_write_state(lowering, HIDDEN, hidden), NULL, NULL, sums};
     results[1] = cell_write_state(lowering, CELL, cell);
-    results[2] = cell_stored(builder, rows, node_input(node, INPUT));
+    results[2] = tflite_as_stored(builder, rows, node_input(node, INPUT));
     lowering_set_outputs(lowering, (ValueList){results, COUNT_OF(results)});
     return NULL;
 }

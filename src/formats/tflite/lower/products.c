@@ -37,9 +37,7 @@ static Value *build_rows(Lowering *lowering, Value *weights) {
     Value *stored = stored_input(lowering, INPUT);
     Value *rows =
         build_reshaped(builder, stored, VALUES(build_size(builder, -1), build_dim(builder, weights, 1)));
-    if (stored == x)
-        return rows;
-    return tflite_dequantize(builder, rows, tflite_quantization(node_input(lowering->node, INPUT)));
+    return tflite_as_reals(builder, rows, node_input(lowering->node, INPUT));
 }
 
 // Gives the rows the input's leading axes, after the group has ended.
@@ -47,8 +45,7 @@ static Value *build_unflattened(Lowering *lowering, Value *rows, Value *weights)
     Builder *builder = lowering->builder;
     const Value *output = lowering->node->outputs[0];
     int64_t activation = lowering_take_int(lowering, "fused_activation_function", FUSED_NONE);
-    rows = tflite_activate(builder, rows, activation);
-    rows = tflite_is_quantized(output) ? tflite_quantize(builder, rows, output) : rows;
+    rows = tflite_as_stored(builder, tflite_activate(builder, rows, activation), output);
     Value *x = stored_input(lowering, INPUT);
     Value *leading = build_dims(builder, x, 0, -1);
     return build_reshaped(builder, rows, VALUES(leading, build_dim(builder, weights, 0)));

@@ -43,17 +43,20 @@ Value *tflite_dequantize(Builder *builder, Value *integers, const Quantization *
     return build_conversion(builder, "DequantizeLinear", integers, integers->tensor.dtype, quantization);
 }
 
-Value *tflite_quantize(Builder *builder, Value *reals, const Value *like) {
+Value *tflite_as_reals(Builder *builder, Value *stored, const Value *like) {
+    return tflite_is_quantized(like) ? tflite_dequantize(builder, stored, tflite_quantization(like)) : stored;
+}
+
+Value *tflite_as_stored(Builder *builder, Value *reals, const Value *like) {
+    if (!tflite_is_quantized(like))
+        return reals;
     return build_conversion(builder, "QuantizeLinear", build_cast(builder, reals, RABBET_FLOAT32),
                             like->tensor.dtype, tflite_quantization(like));
 }
 
 Value *tflite_real_input(Lowering *lowering, int slot) {
-    const Value *declared = node_input(lowering->node, slot);
     Value *stored = lowering_optional_input(lowering, slot);
-    if (!stored || !tflite_is_quantized(declared))
-        return stored;
-    return tflite_dequantize(lowering->builder, stored, tflite_quantization(declared));
+    return stored ? tflite_as_reals(lowering->builder, stored, node_input(lowering->node, slot)) : NULL;
 }
 
 // What is left of DEQUANTIZE is to widen float16 weights.

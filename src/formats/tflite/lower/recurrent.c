@@ -56,9 +56,7 @@ static Value *advance_memory(Lowering *lowering, Value *input, Value *time_weigh
     Value *kept = build_stretch(builder, former, 2, build_size(builder, 1), NULL);
     Value *memory = build_joined(builder, 2, VALUES(kept, build_unsqueezed(builder, features, 2)));
     Value *stored = cell_write_state(lowering, SVDF_STATE, memory);
-    const Value *state = node_input(lowering->node, SVDF_STATE);
-    return tflite_is_quantized(state) ? tflite_dequantize(builder, stored, tflite_quantization(state))
-                                      : memory;
+    return tflite_as_reals(builder, stored, node_input(lowering->node, SVDF_STATE));
 }
 
 static Error *lower_svdf(Lowering *lowering) {
@@ -83,7 +81,7 @@ static Error *lower_svdf(Lowering *lowering) {
     // The integer kernel leaves the activation to the range of its output.
     if (tflite_is_quantized(node_input(node, SVDF_INPUT)))
         return lower_to(lowering,
-                        cell_stored(builder, sums, node->output_count > 0 ? node->outputs[0] : NULL));
+                        tflite_as_stored(builder, sums, node->output_count > 0 ? node->outputs[0] : NULL));
     return lower_to(lowering, tflite_activate(builder, sums, node_int(node, "fused_activation_function")));
 }
 

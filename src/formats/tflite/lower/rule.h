@@ -44,8 +44,9 @@ static inline bool tflite_is_complex(const Value *value) {
 // Whether it is an integer tensor of up to 16 bits that stands for reals. False for NULL.
 bool tflite_is_quantized(const Value *value);
 Value *tflite_dequantize(Builder *builder, Value *integers, const Quantization *quantization);
-// As the file's tensor `like` is.
-Value *tflite_quantize(Builder *builder, Value *reals, const Value *like);
+// From and to the form of the file's tensor `like`. They change nothing unless that is quantized.
+Value *tflite_as_reals(Builder *builder, Value *stored, const Value *like);
+Value *tflite_as_stored(Builder *builder, Value *reals, const Value *like);
 // An input as the file stores it, in float32 if it is quantized. NULL if it is omitted.
 Value *tflite_real_input(Lowering *lowering, int slot);
 // Takes one of the FUSED_ codes.
