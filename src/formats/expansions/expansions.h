@@ -8,12 +8,15 @@
 typedef bool (*Expander)(Builder *builder, const Node *node, Value **out_results);
 
 bool expand_attention(Builder *builder, const Node *node, Value **out_results);
+bool expand_dequantize(Builder *builder, const Node *node, Value **out_results);
 bool expand_gelu(Builder *builder, const Node *node, Value **out_results);
 // With the channels first.
 bool expand_group_norm(Builder *builder, const Node *node, Value **out_results);
 bool expand_hard_swish(Builder *builder, const Node *node, Value **out_results);
 bool expand_layer_norm(Builder *builder, const Node *node, Value **out_results);
 bool expand_mish(Builder *builder, const Node *node, Value **out_results);
+// To integers of whole bytes.
+bool expand_quantize(Builder *builder, const Node *node, Value **out_results);
 // RNN, GRU and LSTM, with every attribute.
 bool expand_recurrent(Builder *builder, const Node *node, Value **out_results);
 bool expand_rms_norm(Builder *builder, const Node *node, Value **out_results);

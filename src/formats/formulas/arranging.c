@@ -1,5 +1,7 @@
 #include "formats/formulas/arranging.h"
 
+#include "passes/permutation.h"
+
 Value *build_squeezed(Builder *builder, Value *x, Ints axes, int inner_rank) {
     int64_t distinct[2 * MAX_RANK];
     int count = 0;
@@ -79,13 +81,17 @@ Value *build_reordered(Builder *builder, Value *x, Value *order) {
 Value *build_axis_moved(Builder *builder, Value *x, int from, int to) {
     if (from == to)
         return x;
-    int rank = known_rank(builder, x);
-    int64_t order[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        int among_rest = axis - (axis > to);
-        order[axis] = axis == to ? from : among_rest + (among_rest >= from);
-    }
-    return build_permuted(builder, x, (Ints){order, rank});
+    Permutation order = permutation_moving(known_rank(builder, x), from, to);
+    return build_permuted(builder, x, (Ints){order.axes, order.rank});
+}
+
+Value *build_axes_swapped(Builder *builder, Value *x, int one, int other) {
+    if (one == other)
+        return x;
+    Permutation order = permutation_identity(known_rank(builder, x));
+    order.axes[one] = other;
+    order.axes[other] = one;
+    return build_permuted(builder, x, (Ints){order.axes, order.rank});
 }
 
 Value *build_reversed(Builder *builder, Value *x, Value *axes) {

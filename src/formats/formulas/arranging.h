@@ -13,6 +13,8 @@ Value *build_pack(Builder *builder, ValueList parts, int64_t axis);
 Value *build_reordered(Builder *builder, Value *x, Value *order);
 // Moves one axis to another place, and keeps the order of the rest. Both count from the front.
 Value *build_axis_moved(Builder *builder, Value *x, int from, int to);
+// So do these.
+Value *build_axes_swapped(Builder *builder, Value *x, int one, int other);
 Value *build_reversed(Builder *builder, Value *x, Value *axes);
 Value *build_reversed_sequences(Builder *builder, Value *x, Value *lengths, int64_t time_axis,
                                 int64_t batch_axis);

@@ -1,11 +1,11 @@
 #include "formats/formulas/complex.h"
 
+#include "formats/formulas/arranging.h"
 #include "formats/formulas/elementwise.h"
 #include "formats/lowering/shaping.h"
 
 Value *build_complex(Builder *builder, Value *real, Value *imaginary) {
-    return build_joined(
-        builder, -1, VALUES(build_unsqueezed(builder, real, -1), build_unsqueezed(builder, imaginary, -1)));
+    return build_pack(builder, VALUES(real, imaginary), -1);
 }
 
 static Value *build_part(Builder *builder, Value *numbers, int index) {

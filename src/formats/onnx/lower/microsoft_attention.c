@@ -1,6 +1,7 @@
 // ONNX Runtime's Attention, QAttention and MultiHeadAttention, which all become the core's Attention.
 #include <inttypes.h>
 
+#include "formats/formulas/arranging.h"
 #include "formats/onnx/lower/families.h"
 #include "formats/onnx/lower/microsoft.h"
 #include "formats/onnx/lower/quantized.h"
@@ -178,11 +179,8 @@ static Error *lower_projected(Lowering *lowering, Value *product, Value *past, A
         TRY(rotate_by_position(lowering, &attention));
     Value *results[3];
     build_attention(lowering, &attention, lowering->output_count > 1 ? 3 : 1, results);
-    if (lowering->output_count > 1) {
-        for (int port = 1; port <= 2; port++)
-            results[port] = build_unsqueezed(builder, results[port], 0);
-        lowering->outputs[1] = build_joined(builder, 0, VALUES(results[1], results[2]));
-    }
+    if (lowering->output_count > 1)
+        lowering->outputs[1] = build_pack(builder, VALUES(results[1], results[2]), 0);
     return lower_to(lowering, results[0]);
 }
 

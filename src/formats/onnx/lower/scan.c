@@ -1,6 +1,7 @@
 // Scan, as a Loop that captures the scanned inputs and gathers a slice of each on every trip.
 #include <inttypes.h>
 
+#include "formats/formulas/arranging.h"
 #include "formats/lowering/regions.h"
 #include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
@@ -108,14 +109,7 @@ static Value *build_first_axis_moved(Builder *builder, Value *stack, int64_t pla
         return build_with(builder, "ConcatFromSequence",
                           ATTRIBUTES(int_attribute("axis", place), int_attribute("new_axis", 1)), items);
     }
-    int axis = 0;
-    Error *error = shape_axis(place, rank, &axis);
-    if (error)
-        return builder_fail(builder, error);
-    int64_t order[MAX_RANK];
-    for (int i = 0; i < rank; i++)
-        order[i] = i == axis ? 0 : i + (i < axis);
-    return build_with(builder, "Transpose", ATTRIBUTES(ints_attribute("perm", (Ints){order, rank})), stack);
+    return build_axis_moved(builder, stack, 0, known_axis(builder, place, rank));
 }
 
 static Error *lower_scan(Lowering *lowering) {

@@ -3,6 +3,7 @@
 // Each rule first builds the core op, which checks its operands. Where the items are known, the result is
 // then made from plain values instead, and the op is left for dead. A sequence whose items are known is
 // always the output of a SequenceConstruct or a SequenceEmpty.
+#include "formats/formulas/arranging.h"
 #include "formats/lowering/regions.h"
 #include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
@@ -91,10 +92,8 @@ static Error *lower_concat(Lowering *lowering) {
     if (!find_items(concat, &items) || items.count == 0)
         return NULL;
     int64_t axis = node_int(concat, "axis");
-    Value **parts = arena_copy(lowering->scratch, items.items, items.count * sizeof(Value *));
-    for (int i = 0; i < items.count && node_int(concat, "new_axis"); i++)
-        parts[i] = build_unsqueezed(builder, parts[i], axis);
-    return lower_to(lowering, build_joined(builder, axis, (ValueList){parts, items.count}));
+    return lower_to(lowering, node_int(concat, "new_axis") ? build_pack(builder, items, axis)
+                                                           : build_joined(builder, axis, items));
 }
 
 static Error *lower_split(Lowering *lowering) {

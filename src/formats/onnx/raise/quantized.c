@@ -21,30 +21,6 @@ static bool fit_single_scale(Raising *raising) {
     return true;
 }
 
-// A scale or a zero point as floats that broadcast against the input.
-static Value *build_spread(Raising *raising, int slot, bool is_single) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
-    Value *parameter = build_cast(builder, node->inputs[slot], RABBET_FLOAT32);
-    int64_t axis = node_int(node, "axis");
-    int64_t block_size = node_int(node, "block_size");
-    if (block_size == 0)
-        return is_single ? parameter : build_aligned(builder, parameter, node->inputs[INPUT], axis);
-    Value *positions = build_counting(builder, build_dim(builder, node->inputs[INPUT], (int)axis));
-    Value *blocks = build(builder, "Div", positions, build_int(builder, block_size));
-    return build_taken(builder, parameter, axis, blocks);
-}
-
-static Error *expand_dequantize(Raising *raising, bool is_single) {
-    Builder *builder = raising->builder;
-    const Node *node = raising->node;
-    Value *steps = build_cast(builder, node->inputs[INPUT], RABBET_FLOAT32);
-    if (node_input(node, ZERO_POINT))
-        steps = build(builder, "Sub", steps, build_spread(raising, ZERO_POINT, is_single));
-    Value *result = build(builder, "Mul", steps, build_spread(raising, SCALE, is_single));
-    return raise_to(raising, build_cast(builder, result, node->outputs[0]->tensor.dtype));
-}
-
 // ONNX dequantizes no int64, but a bias of that type nearly always fits in int32.
 static void narrow_bias(Raising *raising) {
     Node *node = raising->node;
@@ -64,8 +40,7 @@ static void narrow_bias(Raising *raising) {
 Error *raise_dequantize(Raising *raising) {
     const Node *node = raising->node;
     int opset = raising->opset;
-    bool is_single = fit_single_scale(raising);
-    if (!is_single && opset < FIRST_PER_AXIS)
+    if (!fit_single_scale(raising) && opset < FIRST_PER_AXIS)
         return raising_refuse(raising, FIRST_PER_AXIS, "with several scales");
     narrow_bias(raising);
     DType integers = node->inputs[INPUT]->tensor.dtype;
@@ -77,7 +52,7 @@ Error *raise_dequantize(Raising *raising) {
         (opset < FIRST_WITH_BLOCKS &&
          (dtype_in(integers, SIXTEEN_BITS) || node_int(node, "block_size") > 0)) ||
         (opset < FIRST_WITH_MIXED_FLOATS && raising_has(raising, "output_dtype")))
-        return expand_dequantize(raising, is_single);
+        raising_expand(raising, expand_dequantize);
     return NULL;
 }
 

@@ -53,9 +53,7 @@ static Error *defer_checks(Node *node, Graph *branch) {
     Value *stand_in = graph_add_value(branch, "");
     stand_in->tensor = open->tensor;
     value_replace(open, stand_in);
-    Value *sizes =
-        tflite_emit(&builder, "SHAPE", ATTRIBUTES(int_attribute("out_type", TFLITE_INT32)), VALUES(open),
-                    RABBET_INT32, value_rank(open) < 0 ? shape_of_rank(1) : SHAPE(value_rank(open)));
+    Value *sizes = tflite_emit_shape(&builder, open);
     sizes = tflite_emit(&builder, "SELECT_V2", NO_ATTRIBUTES, VALUES(condition, sizes, sizes), RABBET_INT32,
                         *value_shape(sizes));
     value_replace(stand_in, tflite_emit_like(&builder, "RESHAPE", NO_ATTRIBUTES, VALUES(open, sizes)));

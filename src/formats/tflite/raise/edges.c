@@ -1,4 +1,5 @@
 // Ops that move a tensor's edges: Slice and Pad.
+#include "formats/formulas/arranging.h"
 #include "formats/tflite/raise/families.h"
 #include "formats/tflite/raise/indices.h"
 #include "ops/slice.h"
@@ -11,7 +12,7 @@ enum { FAR = 1 << 30 };
 
 // From a list with an entry for each of `axes`, which may be NULL for the first ones, to a list with one for
 // every axis.
-static Value *build_spread(Builder *builder, Value *list, Value *axes, int rank, int64_t fallback) {
+static Value *build_for_every_axis(Builder *builder, Value *list, Value *axes, int rank, int64_t fallback) {
     list = build_index_list(builder, list);
     Value *length = build_dim(builder, list, 0);
     Value *numbers = build_counting(builder, length);
@@ -83,10 +84,10 @@ static Error *raise_strided(Raising *raising) {
     if (rank == RANK_UNKNOWN)
         return tflite_refuse(raising, "of unknown rank");
     Value *axes = node_input(node, SLICE_AXES);
-    Value *starts = build_spread(builder, node->inputs[SLICE_STARTS], axes, rank, 0);
-    Value *ends = build_spread(builder, node->inputs[SLICE_ENDS], axes, rank, INT64_MAX);
+    Value *starts = build_for_every_axis(builder, node->inputs[SLICE_STARTS], axes, rank, 0);
+    Value *ends = build_for_every_axis(builder, node->inputs[SLICE_ENDS], axes, rank, INT64_MAX);
     Value *steps = node_input(node, SLICE_STEPS)
-                       ? build_spread(builder, node->inputs[SLICE_STEPS], axes, rank, 1)
+                       ? build_for_every_axis(builder, node->inputs[SLICE_STEPS], axes, rank, 1)
                        : build(builder, "Expand", build_size(builder, 1), build_size(builder, rank));
     TRY(builder_take_error(builder));
     if (rank > EDGE_RANK)
@@ -175,9 +176,7 @@ static Error *raise_growing(Raising *raising, PadMode mode, Value *x, Value *bef
     Builder *builder = raising->builder;
     if (value_is_all(before, 0) && value_is_all(after, 0))
         return tflite_raise_to_formula(raising, x);
-    Value *pairs = build_int32(builder, build_joined(builder, 1,
-                                                     VALUES(build_unsqueezed(builder, before, 1),
-                                                            build_unsqueezed(builder, after, 1))));
+    Value *pairs = build_int32(builder, build_pack(builder, VALUES(before, after), 1));
     if (mode == PAD_REFLECT && reflects_once(x, before, after))
         return tflite_raise_as(raising, "MIRROR_PAD", NO_ATTRIBUTES, VALUES(x, pairs));
     if (mode != PAD_CONSTANT)
@@ -204,8 +203,8 @@ static Error *raise_pad(Raising *raising) {
         return tflite_refuse(raising, "of unknown rank");
     if (rank == 0)
         return raise_to(raising, x);
-    Value *before = build_spread(builder, build_member(builder, pads, 0), axes, (int)rank, 0);
-    Value *after = build_spread(builder, build_member(builder, pads, 1), axes, (int)rank, 0);
+    Value *before = build_for_every_axis(builder, build_member(builder, pads, 0), axes, (int)rank, 0);
+    Value *after = build_for_every_axis(builder, build_member(builder, pads, 1), axes, (int)rank, 0);
     if (!is_never_negative(before) || !is_never_negative(after)) {
         Value *starts = build_with_number(builder, "Max", build(builder, "Neg", before), 0);
         Value *ends = build(builder, "Where", build_with_number(builder, "Less", after, 0), after,

@@ -8,7 +8,7 @@
 #include "ops/weights.h"
 #include "passes/match.h"
 
-enum { INPUT, SCALE, ZERO_POINT };
+enum { INPUT };
 
 static bool has_usable_scales(const Scaling *scaling) {
     for (int64_t i = 0; i < scaling->count; i++) {
@@ -33,44 +33,6 @@ bool tflite_is_label(const Node *node) {
            (dtype_in(scaling.dtype, symmetric) && scaling_is_symmetric(&scaling));
 }
 
-// ---- Spelled out ----
-
-// A scale or a zero point, in float32, ready to be broadcast.
-static Value *build_parameter(Builder *builder, const Node *node, int slot) {
-    Value *x = node->inputs[INPUT];
-    Value *parameter = build_cast(builder, node->inputs[slot], RABBET_FLOAT32);
-    int64_t axis = node_int(node, "axis");
-    if (tensor_count(&parameter->tensor) == 1 || value_rank(parameter) == 0)
-        return build(builder, "Squeeze", parameter);
-    if (node_int(node, "block_size") == 0)
-        return build_aligned(builder, parameter, x, axis);
-    Value *places = build_counting(builder, build_dim(builder, x, (int)axis));
-    Value *blocks = build(builder, "Div", places, build_int(builder, node_int(node, "block_size")));
-    return build_taken(builder, parameter, axis, blocks);
-}
-
-static Value *build_dequantized(Builder *builder, const Node *node) {
-    Value *x = build_cast(builder, node->inputs[INPUT], RABBET_FLOAT32);
-    if (node_input(node, ZERO_POINT))
-        x = build(builder, "Sub", x, build_parameter(builder, node, ZERO_POINT));
-    x = build(builder, "Mul", x, build_parameter(builder, node, SCALE));
-    return build_cast(builder, x, node->outputs[0]->tensor.dtype);
-}
-
-static Value *build_quantized(Builder *builder, const Node *node) {
-    DType dtype = node->outputs[0]->tensor.dtype;
-    double count = ldexp(1, dtype_bits(dtype));
-    double least = dtype_in(dtype, DTYPES_SIGNED) ? -count / 2 : 0;
-    Value *x = build_cast(builder, node->inputs[INPUT], RABBET_FLOAT32);
-    x = build(builder, "Round", build(builder, "Div", x, build_parameter(builder, node, SCALE)));
-    if (node_input(node, ZERO_POINT))
-        x = build(builder, "Add", x, build_parameter(builder, node, ZERO_POINT));
-    x = build_clamped(builder, x, least, least + count - 1);
-    return build_cast(builder, x, dtype);
-}
-
-// ---- The rules ----
-
 static Value *build_expanded_weights(Raising *raising) {
     const Tensor *expanded = weights_read(raising->node->outputs[0], raising->node->graph->arena);
     return constant_borrow(raising->node->graph, raising->node->inputs[INPUT]->name, expanded);
@@ -83,7 +45,7 @@ static Error *raise_dequantize(Raising *raising) {
                                VALUES(build_stored(raising->builder, node)));
     if (match_quantized_weights(node->outputs[0]))
         return raise_to(raising, build_expanded_weights(raising));
-    return raise_to(raising, build_dequantized(raising->builder, node));
+    return tflite_raise_expanded(raising, expand_dequantize);
 }
 
 static Error *raise_quantize(Raising *raising) {
@@ -93,7 +55,7 @@ static Error *raise_quantize(Raising *raising) {
         return tflite_refuse(raising,
                              arena_format(raising->scratch, "to %s", dtype_name(result->tensor.dtype)));
     if (!tflite_is_label(node))
-        return raise_to(raising, build_quantized(raising->builder, node));
+        return tflite_raise_expanded(raising, expand_quantize);
     Scaling scaling = scaling_of(node);
     value_label_like(result, node);
     // QUANTIZE also goes from one scale to another, except between 16 bits and unsigned ones.

@@ -59,13 +59,16 @@ Value *tflite_emit_like(Builder *builder, const char *op_name, AttributeList opt
     return tflite_emit(builder, op_name, options, inputs, first->dtype, first->shape);
 }
 
+Value *tflite_emit_shape(Builder *builder, Value *value) {
+    return tflite_emit(builder, "SHAPE", ATTRIBUTES(int_attribute("out_type", TFLITE_INT32)), VALUES(value),
+                       RABBET_INT32,
+                       value_rank(value) == RANK_UNKNOWN ? shape_of_rank(1) : SHAPE(value_rank(value)));
+}
+
 Value *tflite_emit_copy(Builder *builder, Value *value) {
     const Shape *shape = value_shape(value);
-    Value *target = shape_is_static(shape)
-                        ? build_int32_list(builder, (Ints){shape->dims, shape->rank})
-                        : tflite_emit(builder, "SHAPE", ATTRIBUTES(int_attribute("out_type", TFLITE_INT32)),
-                                      VALUES(value), RABBET_INT32,
-                                      shape->rank == RANK_UNKNOWN ? shape_of_rank(1) : SHAPE(shape->rank));
+    Value *target = shape_is_static(shape) ? build_int32_list(builder, (Ints){shape->dims, shape->rank})
+                                           : tflite_emit_shape(builder, value);
     return tflite_emit_like(builder, "RESHAPE", NO_ATTRIBUTES, VALUES(value, target));
 }
 

@@ -69,6 +69,8 @@ Value *tflite_emit(Builder *builder, const char *op_name, AttributeList options,
                    DType dtype, Shape shape);
 // With one output, of the first input's type and shape.
 Value *tflite_emit_like(Builder *builder, const char *op_name, AttributeList options, ValueList inputs);
+// A SHAPE, in int32.
+Value *tflite_emit_shape(Builder *builder, Value *value);
 // A RESHAPE to the value's own shape, which LiteRT runs on any type.
 Value *tflite_emit_copy(Builder *builder, Value *value);
 

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "formats/formulas/arranging.h"
 #include "formats/tflite/raise/families.h"
 #include "formats/tflite/raise/indices.h"
 
@@ -15,14 +16,7 @@ static Value *build_opposite(Builder *builder, Value *x) {
 }
 
 static Value *build_swapped_with_last(Builder *builder, Value *x, int64_t axis) {
-    int rank = value_rank(x);
-    if (rank == RANK_UNKNOWN || axis == rank - 1)
-        return x;
-    int64_t order[MAX_RANK];
-    for (int i = 0; i < rank; i++)
-        order[i] = i == axis ? rank - 1 : i;
-    order[rank - 1] = axis;
-    return build_permuted(builder, x, (Ints){order, rank});
+    return axis == -1 ? x : build_axes_swapped(builder, x, (int)axis, value_rank(x) - 1);
 }
 
 static Error *raise_top(Raising *raising) {

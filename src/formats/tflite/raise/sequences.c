@@ -1,5 +1,6 @@
 // Sequences and optionals. TFLite has neither, so a list whose items are known is dissolved: each op that
 // reads it is rewritten to read the items. An op that edits it gives a new such list, whose turn comes later.
+#include "formats/formulas/arranging.h"
 #include "formats/lowering/regions.h"
 #include "formats/raising/regions.h"
 #include "formats/tflite/raise/families.h"
@@ -43,14 +44,6 @@ static int read_position(const Reading *reading, int slot, int fallback, int end
     return position >= 0 && position < end ? (int)position : -1;
 }
 
-static Value *build_stacked(const Reading *reading, int axis) {
-    Builder *builder = reading->raising->builder;
-    Value **slabs = ARENA_ARRAY(reading->raising->scratch, Value *, reading->items.count);
-    for (int i = 0; i < reading->items.count; i++)
-        slabs[i] = build_unsqueezed(builder, reading->items.items[i], axis);
-    return build_joined(builder, axis, (ValueList){slabs, reading->items.count});
-}
-
 static Value **dissolve_at(const Reading *reading) {
     ValueList items = reading->items;
     int position = read_position(reading, 1, -1, items.count);
@@ -64,7 +57,7 @@ static Value **dissolve_at(const Reading *reading) {
         return NULL;
     Builder *builder = reading->raising->builder;
     return only(reading,
-                build(builder, "Gather", build_stacked(reading, 0), build(builder, "Squeeze", index)));
+                build(builder, "Gather", build_pack(builder, items, 0), build(builder, "Squeeze", index)));
 }
 
 static Value **splice(const Reading *reading, int position, int erased_count, ValueList inserted) {
@@ -90,7 +83,7 @@ static Value **dissolve_erase(const Reading *reading) {
 
 static Value *build_concatenated(const Reading *reading, const Node *concat) {
     int axis = (int)CLAMP(node_int(concat, "axis"), -MAX_RANK - 1, MAX_RANK);
-    return node_int(concat, "new_axis") ? build_stacked(reading, axis)
+    return node_int(concat, "new_axis") ? build_pack(reading->raising->builder, reading->items, axis)
                                         : build_joined(reading->raising->builder, axis, reading->items);
 }
 

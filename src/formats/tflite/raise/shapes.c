@@ -115,9 +115,7 @@ static Error *raise_unsqueeze(Raising *raising) {
 static Error *raise_shape(Raising *raising) {
     Builder *builder = raising->builder;
     Value *x = raising->node->inputs[0];
-    Value *sizes =
-        tflite_emit(builder, "SHAPE", ATTRIBUTES(int_attribute("out_type", TFLITE_INT32)), VALUES(x),
-                    RABBET_INT32, value_rank(x) == RANK_UNKNOWN ? shape_of_rank(1) : SHAPE(value_rank(x)));
+    Value *sizes = tflite_emit_shape(builder, x);
     int64_t start = node_int(raising->node, "start");
     int64_t end = node_int_or(raising->node, "end", MAX_RANK);
     if (start != 0 || end < MAX_RANK)

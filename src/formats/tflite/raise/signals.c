@@ -1,6 +1,7 @@
 // Fourier transforms and recurrent layers.
 #include <math.h>
 
+#include "formats/formulas/arranging.h"
 #include "formats/tflite/raise/families.h"
 #include "graph/constant.h"
 #include "ops/recurrent.h"
@@ -74,8 +75,7 @@ static Value *build_rfft(Builder *builder, Value *rows, const Transform *transfo
     Value *spectrum = tflite_emit(builder, "RFFT2D", NO_ATTRIBUTES, operands, RABBET_COMPLEX64, shape);
     Value *real = tflite_emit(builder, "REAL", NO_ATTRIBUTES, VALUES(spectrum), RABBET_FLOAT32, shape);
     Value *imaginary = tflite_emit(builder, "IMAG", NO_ATTRIBUTES, VALUES(spectrum), RABBET_FLOAT32, shape);
-    return build_joined(builder, 3,
-                        VALUES(build_unsqueezed(builder, real, 3), build_unsqueezed(builder, imaginary, 3)));
+    return build_pack(builder, VALUES(real, imaginary), 3);
 }
 
 static Value *build_transform(Builder *builder, Value *x, const Transform *transform) {
@@ -130,15 +130,8 @@ static Error *raise_dft(Raising *raising) {
     if (!fits_rfft(&transform) && elements > MAX_BASIS_ELEMENTS)
         return tflite_refuse(raising,
                              "of so great a length, unless it is real, one-sided and a power of two");
-    if (axis == rank - 2)
-        return raise_to(raising, build_transform(builder, x, &transform));
-    int64_t swap[MAX_RANK];
-    for (int i = 0; i < rank; i++)
-        swap[i] = i;
-    swap[axis] = rank - 2;
-    swap[rank - 2] = axis;
-    Value *spectra = build_transform(builder, build_permuted(builder, x, (Ints){swap, rank}), &transform);
-    return raise_to(raising, build_permuted(builder, spectra, (Ints){swap, rank}));
+    Value *spectra = build_transform(builder, build_axes_swapped(builder, x, axis, rank - 2), &transform);
+    return raise_to(raising, build_axes_swapped(builder, spectra, axis, rank - 2));
 }
 
 static Error *raise_stft(Raising *raising) {
