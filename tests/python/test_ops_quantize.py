@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from binding import Program, RabbetError
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from op_cases import assert_refused, assert_same, run_op
@@ -136,6 +137,13 @@ def test_zero_points_by_row_and_by_feature():
     x = right[None].view(np.uint8)
     expected = (left.astype(np.int32) - by_row[:, None]) @ x
     check_op("ConvInteger", x, left[:, :, None], None, by_row, expected=expected)
+
+
+def test_an_integer_product_that_omits_its_output_is_refused():
+    model = make_model([helper.make_node("MatMulInteger", ["x", "x"], ["y"])], {"x": codes(2, 2)}, ["y"])
+    model.graph.node[0].output.insert(0, "")
+    with pytest.raises(RabbetError, match="has no output 1"):
+        Program(model)
 
 
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])

@@ -27,6 +27,10 @@ Error *lower_custom(Lowering *lowering) {
     return NULL;
 }
 
+const Value *lowering_declared_output(const Lowering *lowering, int port) {
+    return port < lowering->node->output_count ? lowering->node->outputs[port] : NULL;
+}
+
 Error *lower_to(Lowering *lowering, Value *result) {
     lowering->outputs[0] = result;
     return NULL;

@@ -64,6 +64,8 @@ Error *lower_as_is(Lowering *lowering);
 Error *lower_axes_attribute(Lowering *lowering);
 // The rule for a node whose kernel the user has given.
 Error *lower_custom(Lowering *lowering);
+// The file's own value for an output. NULL if it is omitted or past the end.
+const Value *lowering_declared_output(const Lowering *lowering, int port);
 // Sets the first output.
 Error *lower_to(Lowering *lowering, Value *result);
 // Sets as many outputs as are read.

@@ -111,7 +111,7 @@ static Error *lower_quantized_product(Lowering *lowering) {
 }
 
 static bool is_only_cast_to_float(const Value *value) {
-    const Node *reader = value_sole_reader(value);
+    const Node *reader = value ? value_sole_reader(value) : NULL;
     return node_is(reader, "Cast") && node_int(reader, "to") == RABBET_FLOAT32;
 }
 
@@ -119,7 +119,8 @@ static bool is_only_cast_to_float(const Value *value) {
 // and there the op keeps the usual form. One that is written out again stays itself, and gives int32.
 static Error *lower_integer_op(Lowering *lowering, const char *op_name, int left_axis, int right_axis) {
     Builder *builder = lowering->builder;
-    bool is_exact = lowering->model->target_opset > 0 || !is_only_cast_to_float(lowering->node->outputs[0]);
+    bool is_exact =
+        lowering->model->target_opset > 0 || !is_only_cast_to_float(lowering_declared_output(lowering, 0));
     Value *operands[2];
     for (int slot = 0; slot < 2; slot++) {
         Quantized operand = {lowering_input(lowering, slot), NULL,

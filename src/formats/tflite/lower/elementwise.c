@@ -91,7 +91,7 @@ static Error *lower_select(Lowering *lowering) {
     Value *if_false = lowering_input(lowering, 2);
     Value *chosen = node_is(lowering->node, "SELECT") ? build_select(builder, condition, if_true, if_false)
                                                       : build(builder, "Where", condition, if_true, if_false);
-    const Value *output = lowering->node->outputs[0];
+    const Value *output = lowering_declared_output(lowering, 0);
     const Shape *declared = value_shape(output ? output : chosen);
     if (tensor_count(&chosen->tensor) == 1 && shape_count(declared) == 1 &&
         declared->rank != value_rank(chosen))
@@ -106,7 +106,7 @@ static Error *lower_cast(Lowering *lowering) {
     Value *x = lowering_input(lowering, 0);
     DType dtype = tflite_output_dtype(lowering, 0);
     bool is_complex = tflite_is_complex(node_input(lowering->node, 0));
-    if (is_complex || tflite_is_complex(lowering->node->outputs[0]))
+    if (is_complex || tflite_is_complex(lowering_declared_output(lowering, 0)))
         return lower_to(lowering, build_complex_cast(lowering->builder, x, is_complex, dtype));
     return lower_to(lowering, build_saturating_cast(lowering->builder, x, dtype));
 }

@@ -20,7 +20,7 @@ static Quantization applied_quantization(Lowering *lowering, int input_slot) {
     const Node *node = lowering->node;
     Quantization weights = *tflite_quantization(node->inputs[WEIGHTS_SLOT]);
     const Quantization *input = tflite_quantization(node_input(node, input_slot));
-    const Quantization *output = tflite_quantization(node->output_count > 0 ? node->outputs[0] : NULL);
+    const Quantization *output = tflite_quantization(lowering_declared_output(lowering, 0));
     const Value *bias = node_input(node, bias_slot(input_slot));
     if (!input || !output || !bias || bias->tensor.dtype != RABBET_INT64 || node_is(node, "FULLY_CONNECTED"))
         return weights;

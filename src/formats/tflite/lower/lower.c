@@ -32,12 +32,8 @@ const char *tflite_core_op(const Lowering *lowering) {
     return find_rule(lowering->model, lowering->node)->core_op;
 }
 
-static const Value *declared_output(const Lowering *lowering, int port) {
-    return port < lowering->node->output_count ? lowering->node->outputs[port] : NULL;
-}
-
 DType tflite_output_dtype(const Lowering *lowering, int port) {
-    const Value *output = declared_output(lowering, port);
+    const Value *output = lowering_declared_output(lowering, port);
     return output ? output->tensor.dtype : RABBET_UNDEFINED;
 }
 
@@ -63,7 +59,7 @@ Value *tflite_activate(Builder *builder, Value *value, int64_t activation) {
 }
 
 static void dequantize_copied_inputs(Lowering *lowering) {
-    const Value *output = declared_output(lowering, 0);
+    const Value *output = lowering_declared_output(lowering, 0);
     for (int slot = 0; slot < lowering->inputs.count && tflite_is_quantized(output); slot++) {
         const Value *input = lowering->node->inputs[slot];
         if (!input || input->tensor.dtype != output->tensor.dtype)
@@ -80,8 +76,8 @@ static void finish_results(Lowering *lowering, Operands operands) {
     int64_t activation = lowering_take_int(lowering, "fused_activation_function", FUSED_NONE);
     for (int port = 0; port < lowering->output_count; port++) {
         Value **result = &lowering->outputs[port];
-        const Value *output = declared_output(lowering, port);
-        const Value *like = operands == ON_COPIES && output ? declared_output(lowering, 0) : output;
+        const Value *output = lowering_declared_output(lowering, port);
+        const Value *like = operands == ON_COPIES && output ? lowering_declared_output(lowering, 0) : output;
         if (*result)
             *result = tflite_activate(lowering->builder, *result, activation);
         if (*result && dtype_is_float((*result)->tensor.dtype))

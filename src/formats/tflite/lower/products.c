@@ -43,7 +43,7 @@ static Value *build_rows(Lowering *lowering, Value *weights) {
 // Gives the rows the input's leading axes, after the group has ended.
 static Value *build_unflattened(Lowering *lowering, Value *rows, Value *weights) {
     Builder *builder = lowering->builder;
-    const Value *output = lowering->node->outputs[0];
+    const Value *output = lowering_declared_output(lowering, 0);
     int64_t activation = lowering_take_int(lowering, "fused_activation_function", FUSED_NONE);
     rows = tflite_as_stored(builder, tflite_activate(builder, rows, activation), output);
     Value *x = stored_input(lowering, INPUT);

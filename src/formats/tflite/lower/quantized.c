@@ -71,7 +71,7 @@ static Error *lower_quantize(Lowering *lowering) {
     const Quantization *from = tflite_quantization(node_input(lowering->node, 0));
     if (from && input->tensor.dtype == RABBET_INT32)
         input = tflite_dequantize(builder, input, from);
-    const Value *output = lowering->node->output_count > 0 ? lowering->node->outputs[0] : NULL;
+    const Value *output = lowering_declared_output(lowering, 0);
     const Quantization *to = tflite_quantization(output);
     REQUIRE(to, "its output has no scale");
     if (output->tensor.dtype != RABBET_INT32)

@@ -80,8 +80,7 @@ static Error *lower_svdf(Lowering *lowering) {
     sums = build(builder, "Add", sums, bias);
     // The integer kernel leaves the activation to the range of its output.
     if (tflite_is_quantized(node_input(node, SVDF_INPUT)))
-        return lower_to(lowering,
-                        tflite_as_stored(builder, sums, node->output_count > 0 ? node->outputs[0] : NULL));
+        return lower_to(lowering, tflite_as_stored(builder, sums, lowering_declared_output(lowering, 0)));
     return lower_to(lowering, tflite_activate(builder, sums, node_int(node, "fused_activation_function")));
 }
 
