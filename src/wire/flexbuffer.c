@@ -145,15 +145,6 @@ const char *flex_key(const Flex *map, int index) {
     return (const char *)key.bytes.data;
 }
 
-Flex flex_find(const Flex *map, const char *key) {
-    for (int i = 0; i < map->count; i++) {
-        const char *found = flex_key(map, i);
-        if (found && text_equal(found, key))
-            return flex_item(map, i);
-    }
-    return INVALID;
-}
-
 // ---- Building. Everything has the greatest width. ----
 
 typedef struct Output {

@@ -34,7 +34,6 @@ Flex flex_root(Bytes bytes);
 Flex flex_item(const Flex *collection, int index);
 // NULL if there is none. It lies in the buffer.
 const char *flex_key(const Flex *map, int index);
-Flex flex_find(const Flex *map, const char *key);
 
 // An entry of a map to be built: FLEX_INT, FLEX_FLOAT or FLEX_TEXT.
 typedef struct FlexEntry {

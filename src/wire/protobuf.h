@@ -85,6 +85,11 @@ bool proto_has(const ProtoHeader *message, const void *member);
 #define PROTO_CLEAR(message, member) proto_mark(&(message)->header, &(message)->member, false)
 void proto_mark(ProtoHeader *message, void *member, bool is_present);
 
+// For a member of the type PROTO_BYTES.
+static inline Bytes text_bytes(const char *text) {
+    return (Bytes){(const uint8_t *)text, strlen(text)};
+}
+
 typedef VECTOR(void *) ProtoMessages;
 
 // Copies a message and all those in it, but not their bytes. The copies of one schema are listed, for
@@ -110,6 +115,8 @@ ProtoGlance proto_glance(const ProtoSchema *schema, Bytes bytes);
 size_t proto_encoded_size(const void *message);
 // Bytes go from where they lie to the stream, whose failures are left for the caller to find.
 void proto_encode(const void *message, FILE *stream);
+// The memory has room for the encoded size.
+Bytes proto_encode_into(const void *message, void *memory);
 
 // ---- The text form. Fields that the schema lacks go by their numbers. ----
 

@@ -10,14 +10,6 @@ typedef struct Decoder {
     int depth;
 } Decoder;
 
-static const ProtoField *find_field(const ProtoSchema *schema, int number) {
-    for (int i = 0; i < schema->field_count; i++) {
-        if (schema->fields[i].number == number)
-            return &schema->fields[i];
-    }
-    return NULL;
-}
-
 static bool fits_field(const Record *record, const ProtoField *field) {
     return record->wire_type == proto_types[field->type].wire_type ||
            (record->wire_type == WIRE_SIZED && field->label != PROTO_SINGLE);
@@ -82,7 +74,7 @@ static Error *store_each_packed(Decoder *decoder, const ProtoField *field, const
 }
 
 static Error *store_record(Decoder *decoder, const Record *record, ProtoHeader *message) {
-    const ProtoField *field = find_field(message->schema, record->number);
+    const ProtoField *field = field_numbered(message->schema, record->number);
     if (!field) {
         VECTOR_PUSH(decoder->arena, &message->unknown, record->whole);
         return NULL;
@@ -147,7 +139,7 @@ ProtoGlance proto_glance(const ProtoSchema *schema, Bytes bytes) {
     for (Scan scan = SCAN_DONE; bytes.size > 0 && scan == SCAN_DONE && !glance.has_misfit;) {
         Record record;
         scan = scan_record(&bytes, &record);
-        const ProtoField *field = find_field(schema, record.number);
+        const ProtoField *field = field_numbered(schema, record.number);
         glance.has_misfit = scan == SCAN_MALFORMED || (field && !fits_field(&record, field));
         glance.known_fields += field && !glance.has_misfit;
     }

@@ -2,13 +2,16 @@
 #include "wire/protobuf_fields.h"
 
 typedef struct Encoder {
-    FILE *stream; // NULL to measure only
+    FILE *stream; // with neither of these, it only measures
+    uint8_t *memory;
     size_t size;
 } Encoder;
 
 static void put_bytes(Encoder *encoder, const void *data, size_t size) {
     if (encoder->stream && size > 0)
         fwrite(data, 1, size, encoder->stream);
+    if (encoder->memory && size > 0)
+        memcpy(encoder->memory + encoder->size, data, size);
     encoder->size += size;
 }
 
@@ -22,12 +25,15 @@ static void put_sized(Encoder *encoder, const void *data, size_t size) {
     put_bytes(encoder, data, size);
 }
 
+static void put_message(Encoder *encoder, const ProtoHeader *message);
+
 static void put_inner_message(Encoder *encoder, const void *message) {
     size_t size = proto_encoded_size(message);
     put_varint(encoder, size);
-    if (encoder->stream)
-        proto_encode(message, encoder->stream);
-    encoder->size += size;
+    if (encoder->stream || encoder->memory)
+        put_message(encoder, message);
+    else
+        encoder->size += size;
 }
 
 static void put_item(Encoder *encoder, const ProtoField *field, const void *item) {
@@ -53,22 +59,28 @@ static void put_item(Encoder *encoder, const ProtoField *field, const void *item
     }
 }
 
-static size_t encode_message(const ProtoHeader *message, FILE *stream) {
-    Encoder encoder = {stream};
+static void put_message(Encoder *encoder, const ProtoHeader *message) {
     const ProtoSchema *schema = message->schema;
     for (const ProtoField *field = schema->fields; field < schema->fields + schema->field_count; field++) {
         for (int i = 0, count = field_count(message, field); i < count; i++)
-            put_item(&encoder, field, field_item(message, field, i));
+            put_item(encoder, field, field_item(message, field, i));
     }
     for (int i = 0; i < message->unknown.count; i++)
-        put_bytes(&encoder, message->unknown.items[i].data, message->unknown.items[i].size);
-    return encoder.size;
+        put_bytes(encoder, message->unknown.items[i].data, message->unknown.items[i].size);
 }
 
 size_t proto_encoded_size(const void *message) {
-    return encode_message(message, NULL);
+    Encoder encoder = {0};
+    put_message(&encoder, message);
+    return encoder.size;
 }
 
 void proto_encode(const void *message, FILE *stream) {
-    encode_message(message, stream);
+    put_message(&(Encoder){stream}, message);
+}
+
+Bytes proto_encode_into(const void *message, void *memory) {
+    Encoder encoder = {.memory = memory};
+    put_message(&encoder, message);
+    return (Bytes){memory, encoder.size};
 }

@@ -67,6 +67,14 @@ size_t varint_encode(uint64_t integer, uint8_t out_bytes[MAX_VARINT_BYTES]) {
     return size;
 }
 
+const ProtoField *field_numbered(const ProtoSchema *schema, int number) {
+    for (int i = 0; i < schema->field_count; i++) {
+        if (schema->fields[i].number == number)
+            return &schema->fields[i];
+    }
+    return NULL;
+}
+
 static Items items_of(const ProtoHeader *message, const ProtoField *field) {
     Items items;
     memcpy(&items, (const char *)message + field->offset, sizeof items);

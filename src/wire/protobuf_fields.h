@@ -41,6 +41,9 @@ static inline uint64_t tag_of(int number, WireType wire_type) {
 
 // ---- Held in a message ----
 
+// NULL if the schema lacks it.
+const ProtoField *field_numbered(const ProtoSchema *schema, int number);
+
 static inline uint64_t field_bit(const ProtoHeader *message, const ProtoField *field) {
     return (uint64_t)1 << (field - message->schema->fields);
 }

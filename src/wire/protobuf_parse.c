@@ -160,11 +160,9 @@ static void keep_unknown(Parser *parser, ProtoHeader *message, uint64_t tag, Enc
 // The way that its value is written tells its wire type.
 static Error *parse_numbered_field(Parser *parser, ProtoHeader *message, int number) {
     Tokens *tokens = &parser->tokens;
-    for (const ProtoField *field = message->schema->fields;
-         field < message->schema->fields + message->schema->field_count; field++) {
-        if (field->number == number)
-            return parse_field(parser, message, field);
-    }
+    const ProtoField *field = field_numbered(message->schema, number);
+    if (field)
+        return parse_field(parser, message, field);
     if (!tokens_accept(tokens, ':'))
         return tokens_expected(tokens, "':' after a field's number", "");
     Word word = tokens_word(tokens);

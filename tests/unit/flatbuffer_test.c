@@ -133,10 +133,11 @@ ARENA_TEST(a_flexible_map_is_read_back_and_survives_damage) {
     Bytes bytes = flex_build_map(arena, entries, COUNT_OF(entries));
     Flex map = flex_root(bytes);
     assert_string_equal(flex_key(&map, 0), "a");
-    assert_int_equal(flex_find(&map, "z").integer, -7);
-    assert_true(flex_find(&map, "ratio").real == 0.25);
-    assert_memory_equal(flex_find(&map, "a").bytes.data, "same", 4);
-    assert_int_equal(flex_find(&map, "absent").kind, FLEX_INVALID);
+    assert_string_equal(flex_key(&map, 2), "z");
+    assert_int_equal(flex_item(&map, 2).integer, -7);
+    assert_true(flex_item(&map, 1).real == 0.25);
+    assert_memory_equal(flex_item(&map, 0).bytes.data, "same", 4);
+    assert_int_equal(flex_item(&map, 3).kind, FLEX_INVALID);
     uint64_t state = 1;
     for (int i = 0; i < FLIP_COUNT; i++)
         visit(flex_root(damaged_copy(arena, bytes, &state)), 2);

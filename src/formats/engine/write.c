@@ -16,7 +16,6 @@ struct EngineWriter {
     Map weight_numbers; // by the address of their data
     Map keys;           // of the packed weights so far, as text
     bool has_run_out;   // of memory, while keeping packed weights
-    char *encoded;      // the manifest, from malloc
 };
 
 // The stream's failures are found when the draft is published.
@@ -72,15 +71,10 @@ static void add_settings(Arena *arena, const EngineSettings *settings, EngineMan
     }
 }
 
-static void free_encoded(void *writer) {
-    free(((EngineWriter *)writer)->encoded);
-}
-
 Error *engine_writer_begin(Arena *arena, const char *path, const Model *model, const Graph *core,
                            const EngineSettings *settings, EngineWriter **out_writer) {
     EngineWriter *writer = *out_writer = ARENA_NEW(arena, EngineWriter);
     writer->arena = arena;
-    arena_defer(arena, free_encoded, writer);
     TRY(draft_create(arena, path_resolve(arena, path), &writer->file));
     append(writer, &(EngineHeader){0}, sizeof(EngineHeader));
     writer->manifest = proto_create(arena, &engine_manifest_schema);
@@ -125,18 +119,13 @@ Error *engine_writer_finish(EngineWriter *writer) {
     EngineManifest *manifest = writer->manifest;
     if (manifest->packed.count > 0)
         qsort(manifest->packed.items, manifest->packed.count, sizeof(EngineBlob *), compare_keys);
-    size_t size = 0;
-    FILE *memory = writer->has_run_out ? NULL : open_memstream(&writer->encoded, &size);
-    if (!memory)
+    if (writer->has_run_out)
         return error_out_of_memory();
-    proto_encode(manifest, memory);
-    if (fclose(memory) != 0 || size != proto_encoded_size(manifest))
-        return error_out_of_memory();
-
-    EngineHeader header = {.version = ENGINE_VERSION, .manifest_size = size};
+    Bytes encoded = proto_encode_into(manifest, arena_buffer(writer->arena, proto_encoded_size(manifest)));
+    EngineHeader header = {.version = ENGINE_VERSION, .manifest_size = encoded.size};
     memcpy(header.magic, ENGINE_MAGIC, sizeof header.magic);
-    header.manifest_offset = append(writer, writer->encoded, size);
-    header.manifest_checksum = checksum(0, writer->encoded, size);
+    header.manifest_offset = append(writer, encoded.data, encoded.size);
+    header.manifest_checksum = checksum(0, encoded.data, encoded.size);
     header.file_size = writer->size;
     header.checksum = checksum(0, &header, offsetof(EngineHeader, checksum));
     if (fseek(writer->file->stream, 0, SEEK_SET) != 0)

@@ -7,7 +7,3 @@
 
 const OnnxModel *onnx_model_message(const Model *model, Arena *arena);
 const OnnxType *onnx_shapeless_type(Arena *arena, const Tensor *tensor);
-
-static inline Bytes text_bytes(const char *text) {
-    return (Bytes){(const uint8_t *)text, strlen(text)};
-}

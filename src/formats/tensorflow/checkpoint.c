@@ -25,10 +25,6 @@ static const char *hexadecimal(Arena *arena, Bytes bytes) {
     return text;
 }
 
-static const char *plain_key(Arena *arena, const char *key) {
-    return hexadecimal(arena, (Bytes){(const uint8_t *)key, strlen(key)});
-}
-
 static Error *map_part(const Checkpoint *checkpoint, const char *path, Bytes *out_bytes) {
     TRY((checkpoint->is_copied ? file_map_copy : file_map)(checkpoint->arena, path, out_bytes));
     return foreign_check_weights(*out_bytes);
@@ -155,8 +151,8 @@ static Error *read_piece(Checkpoint *checkpoint, const char *key, const Tensor *
     Arena *arena = checkpoint->arena;
     int rank = whole->shape.rank;
     REQUIRE(slice->extent.count == rank, "it has rank %d, and a slice of rank %d", rank, slice->extent.count);
-    const char *name =
-        arena_format(arena, rank ? "00%s000101%02x" : "00%s0001%02x", plain_key(arena, key), rank);
+    const char *name = arena_format(arena, rank ? "00%s000101%02x" : "00%s0001%02x",
+                                    hexadecimal(arena, text_bytes(key)), rank);
     Box box = {.shape = whole->shape};
     for (int axis = 0; axis < rank; axis++) {
         const TensorflowExtent *extent = slice->extent.items[axis];
@@ -222,7 +218,7 @@ static Error *assemble(Arena *arena, const Piece *pieces, int count, Piece *want
 
 static Error *read_tensor(Checkpoint *checkpoint, const char *key, const char *slice, Tensor *out_tensor) {
     TensorflowBundleEntry *entry = NULL;
-    TRY(find_entry(checkpoint, plain_key(checkpoint->arena, key), &entry));
+    TRY(find_entry(checkpoint, hexadecimal(checkpoint->arena, text_bytes(key)), &entry));
     Tensor whole = {tensorflow_dtype(entry->dtype)};
     TRY(tensorflow_decode_shape(entry->shape, &whole.shape));
     REQUIRE(shape_is_static(&whole.shape), "it has the open shape %s", shape_text(&whole.shape).text);

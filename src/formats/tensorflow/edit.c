@@ -2,10 +2,6 @@
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
-static Bytes bytes_of(const char *text) {
-    return (Bytes){(const uint8_t *)text, strlen(text)};
-}
-
 TensorflowNode *proto_node_create(Arena *arena, const char *name, const char *op) {
     TensorflowNode *node = proto_create(arena, &tensorflow_node_schema);
     node->name = name;
@@ -74,12 +70,12 @@ TensorflowList *proto_node_edit_list(Arena *arena, TensorflowNode *node, const c
 void proto_node_label(Arena *arena, TensorflowNode *node, const char *name) {
     proto_attributes_remove(arena, &node->attr, NAME_ATTRIBUTE);
     if (*name && !text_equal(name, node->name))
-        proto_node_set(arena, node, NAME_ATTRIBUTE)->s = bytes_of(name);
+        proto_node_set(arena, node, NAME_ATTRIBUTE)->s = text_bytes(name);
 }
 
 void proto_node_declare_output(Arena *arena, TensorflowNode *node, int port, int position, const char *name) {
     TensorflowList *list = proto_node_edit_list(arena, node, OUTPUTS_ATTRIBUTE);
-    VECTOR_PUSH(arena, &list->s, bytes_of(name));
+    VECTOR_PUSH(arena, &list->s, text_bytes(name));
     VECTOR_PUSH(arena, &list->i, port);
     VECTOR_PUSH(arena, &list->i, position);
 }

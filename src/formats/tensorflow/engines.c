@@ -7,6 +7,7 @@
 #include "formats/tensorflow/edit.h"
 #include "formats/tensorflow/liveness.h"
 #include "formats/tensorflow/read_graph.h"
+#include "passes/match.h"
 
 // ---- Reading ----
 
@@ -63,18 +64,10 @@ const char *tensorflow_device(const Node *node) {
     return tensorflow_proto_of(node)->device;
 }
 
-static bool is_among(const Node *node, const char *const *ops, int count) {
-    for (int i = 0; i < count; i++) {
-        if (node_is(node, ops[i]))
-            return true;
-    }
-    return false;
-}
-
 // Most state shows in the types, as a resource or a reference.
 const char *tensorflow_why_native(const Node *node) {
-    static const char *const ends[] = {"PlaceholderWithDefault", "_Arg", "_Retval"};
-    static const char *const checks[] = {"CheckNumerics", "CheckNumericsV2", "EnsureShape", "Print"};
+    static const char *const ends[] = {"PlaceholderWithDefault", "_Arg", "_Retval", NULL};
+    static const char *const checks[] = {"CheckNumerics", "CheckNumericsV2", "EnsureShape", "Print", NULL};
     static const char *const random_words[] = {"Random", "Multinomial", "TruncatedNormal"};
     const char *device = tensorflow_device(node);
     if (*device && !strcasestr(device, "cpu:"))
@@ -83,25 +76,15 @@ const char *tensorflow_why_native(const Node *node) {
         return "it is marked for XLA";
     if (node->regions.count > 0 || tensorflow_flow_role(node) != FLOW_NONE)
         return "TensorFlow runs control flow";
-    if (is_among(node, ends, COUNT_OF(ends)))
+    if (node_is_one_of(node, ends))
         return "it is fetched or fed";
-    if (is_among(node, checks, COUNT_OF(checks)))
+    if (node_is_one_of(node, checks))
         return "it checks or prints its input";
     for (int i = 0; i < COUNT_OF(random_words); i++) {
         if (strstr(node->op_name, random_words[i]))
             return "it draws TensorFlow's random numbers";
     }
     return NULL;
-}
-
-// ---- Encoding ----
-
-static Bytes encode_into(uint8_t *memory, size_t size, const TensorflowGraph *graph) {
-    FILE *stream = memory ? fmemopen(memory, size + 1, "w") : NULL; // it adds a terminator
-    if (!stream)
-        return (Bytes){0};
-    proto_encode(graph, stream);
-    return fclose(stream) == 0 ? (Bytes){memory, size} : (Bytes){0};
 }
 
 // ---- Embedding ----
@@ -158,8 +141,7 @@ Bytes tensorflow_embed(Arena *arena, const Model *model, const TensorflowSegment
         proto_node_set(arena, node, "T")->type = tensorflow_data_type(types[output->index].dtype);
         VECTOR_PUSH(arena, &node->input, output->name);
     }
-    size_t size = proto_encoded_size(embedder.graph);
-    return encode_into(arena_buffer(arena, size + 1), size, embedder.graph);
+    return proto_encode_into(embedder.graph, arena_buffer(arena, proto_encoded_size(embedder.graph)));
 }
 
 // ---- Replacing ----
@@ -267,10 +249,8 @@ static Error *create_engine(Replacer *replacer, const TensorflowSegment *segment
     engine->device = tensorflow_device(segment->nodes.items[segment->nodes.count - 1]);
     add_types(replacer, engine, "Tin", &segment->inputs);
     add_types(replacer, engine, "Tout", &segment->outputs);
-    Bytes graph = tensorflow_embed(arena, replacer->model, segment, replacer->types);
-    if (!graph.data)
-        return error_out_of_memory();
-    proto_node_set(arena, engine, "graph")->s = graph;
+    proto_node_set(arena, engine, "graph")->s =
+        tensorflow_embed(arena, replacer->model, segment, replacer->types);
     TensorflowAttribute *width = proto_node_set(arena, engine, "precision");
     PROTO_SET(width, i, precision);
     list_variables(arena, engine, &segment->inputs);
@@ -313,10 +293,9 @@ Error *tensorflow_replace(Arena *arena, const Model *model, const TensorflowSegm
     size_t size = proto_encoded_size(&graph);
     if (size > INT32_MAX)
         return error_unsupported("with its engines, the graph would pass the 2 GiB that a GraphDef can hold");
-    uint8_t *memory = malloc(size + 1);
-    *out_graph = encode_into(memory, size, &graph);
-    if (out_graph->data)
-        return NULL;
-    free(memory);
-    return error_out_of_memory();
+    void *memory = malloc(size + 1); // never of no bytes
+    if (!memory)
+        return error_out_of_memory();
+    *out_graph = proto_encode_into(&graph, memory);
+    return NULL;
 }
