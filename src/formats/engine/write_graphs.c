@@ -4,7 +4,6 @@
 typedef struct Writer {
     Arena *arena;
     const Model *model;
-    EngineManifest *manifest;
     int (*add_weight)(void *context, const Tensor *tensor);
     void *context;
     VECTOR(const Node *) sources;
@@ -121,7 +120,7 @@ static EngineGraph *write_graph(Writer *writer, const Graph *graph) {
 
 Error *engine_write_graphs(Arena *arena, const Model *model, const Graph *core, EngineManifest *manifest,
                            int (*add_weight)(void *context, const Tensor *tensor), void *context) {
-    Writer writer = {arena, model, manifest, add_weight, context};
+    Writer writer = {arena, model, add_weight, context};
     number_sources(&writer, model_as_written(model));
     manifest->graph = write_graph(&writer, core);
     for (int i = 0; i < model->graph->outputs.count; i++) {

@@ -91,8 +91,10 @@ static Value *fold_wholly(Value *value, Arena *arena) {
     const bool *is_needed = graph_find_needed(&ending, arena);
     const Node *last = value->producer;
     FOR_EACH_NODE (node, value->graph) {
+        if (!is_needed[node->index])
+            continue;
         Value **constants = ARENA_ARRAY(arena, Value *, node->output_count);
-        if (is_needed[node->index] && node_fold(node, MAX_INITIAL_BYTES, constants) && node == last)
+        if (node_fold(node, MAX_INITIAL_BYTES, constants) && node == last)
             return constants[value->port];
     }
     return value;

@@ -4,7 +4,8 @@
 
 enum { REFUSALS_IN_A_MESSAGE = 100 };
 
-void refusal_note(RaisingWalk *walk, int needed_opset, Error *error) {
+// Consumes the error.
+static void refusal_note(RaisingWalk *walk, int needed_opset, Error *error) {
     const char *refusal = needed_opset == NEVER ? arena_string(walk->scratch, error->message)
                                                 : arena_format(walk->scratch, "%s (from opset %d)",
                                                                error->message, needed_opset);

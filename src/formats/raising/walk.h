@@ -20,8 +20,6 @@ typedef struct RaisingWalk {
 
 // Regions are left alone. Refusals are no failure: they are gathered, and the walk goes on.
 Error *raise_nodes(RaisingWalk *walk, Graph *graph);
-// Consumes the error.
-void refusal_note(RaisingWalk *walk, int needed_opset, Error *error);
 const char *refusals_text(const RaisingWalk *walk);
 
 // Gives a root's inputs and outputs the types that the source declares, and perhaps its records.

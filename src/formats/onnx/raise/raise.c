@@ -19,8 +19,6 @@ enum {
 };
 
 typedef struct Raiser {
-    Arena *scratch;
-    Target *target;
     OnnxModelRecord *record;
     OnnxModel *proto;
     RaisingWalk walk;
@@ -94,7 +92,7 @@ static Error *raise_graph(Raiser *raiser, Graph *graph, int capture_count) {
                 forget_symbols(region->outputs.items[j].value);
         }
     }
-    merge_constants(graph, SIZE_MAX, raiser->scratch);
+    merge_constants(graph, SIZE_MAX, raiser->walk.scratch);
     return NULL;
 }
 
@@ -122,23 +120,22 @@ static void begin_record(Raiser *raiser, const Model *source, Arena *arena) {
         former ? arena_copy(arena, former->proto, sizeof *proto) : proto_create(arena, &onnx_model_schema);
     if (!former)
         proto->producer_name = text_bytes("rabbet");
-    proto->ir_version = MAX(proto->ir_version, least_ir_version(raiser->target->opset));
+    proto->ir_version = MAX(proto->ir_version, least_ir_version(raiser->walk.opset));
     PROTO_CLEAR(proto, opset_import);
     PROTO_CLEAR(proto, functions);
     raiser->proto = proto;
     raiser->record = ARENA_NEW(arena, OnnxModelRecord);
     *raiser->record =
         (OnnxModelRecord){.proto = proto, .external = former ? former->external : (ExternalFiles){0}};
-    import_opset(raiser, arena, "", raiser->target->opset);
+    import_opset(raiser, arena, "", raiser->walk.opset);
 }
 
 Error *onnx_raise(const Model *source, Graph *core, Target *target, Model *out_model) {
-    Raiser raiser = {arena_child(core->arena), target};
     if (target->opset < OLDEST) {
         target->better_opset = FIRST_WHOLE_OPSET;
         return error_unsupported("Rabbet does not write opset %d", target->opset);
     }
-    raiser.walk = (RaisingWalk){raiser.scratch, target->opset, apply_rule, &raiser};
+    Raiser raiser = {.walk = {arena_child(core->arena), target->opset, apply_rule, &raiser}};
     begin_record(&raiser, source, core->arena);
     TRY(raise_graph(&raiser, core, 0));
     target->better_opset =
@@ -149,8 +146,8 @@ Error *onnx_raise(const Model *source, Graph *core, Target *target, Model *out_m
     graph_sweep(core);
     constants_collect(core);
     declare_ends(source, core);
-    names_assign(core, raiser.scratch);
-    arena_destroy(raiser.scratch);
+    names_assign(core, raiser.walk.scratch);
+    arena_destroy(raiser.walk.scratch);
     *out_model =
         (Model){.arena = core->arena, .format = &onnx_format, .graph = core, .record = raiser.record};
     return NULL;

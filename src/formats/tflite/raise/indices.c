@@ -1,5 +1,7 @@
 #include "formats/tflite/raise/indices.h"
 
+#include "passes/match.h"
+
 enum { MOST_STEPS_BACK = 8 };
 
 Error *tflite_raise_to_formula(Raising *raising, Value *result) {
@@ -12,27 +14,14 @@ Error *tflite_raise_to_formula(Raising *raising, Value *result) {
     return raise_to(raising, result);
 }
 
-Value *tflite_emit_instead(Builder *builder, Value *core, const char *op_name, AttributeList options,
-                           ValueList inputs) {
-    if (value_is_constant(core) || builder->error)
-        return core;
-    return tflite_emit(builder, op_name, options, inputs, core->tensor.dtype, *value_shape(core));
-}
-
-static bool is_made_by(const Value *value, const char *const *op_names) {
-    while (*op_names && !node_is(value->producer, *op_names))
-        op_names++;
-    return *op_names != NULL;
-}
-
 bool is_never_negative(const Value *integers) {
     static const char *const keepers[] = {"CAST",    "EXPAND_DIMS", "GATHER",        "RESHAPE", "SLICE",
                                           "SQUEEZE", "TRANSPOSE",   "STRIDED_SLICE", NULL};
     static const char *const finders[] = {"ARG_MAX", "ARG_MIN", "SHAPE", "WHERE", NULL};
-    for (int step = 0; step < MOST_STEPS_BACK && is_made_by(integers, keepers); step++)
+    for (int step = 0; step < MOST_STEPS_BACK && node_is_one_of(integers->producer, keepers); step++)
         integers = integers->producer->inputs[0];
     if (!value_is_constant(integers))
-        return is_made_by(integers, finders) ||
+        return node_is_one_of(integers->producer, finders) ||
                (node_is(integers->producer, "TOPK_V2") && integers->port == 1);
     for (int64_t i = 0; i < tensor_count(&integers->tensor); i++) {
         if (tensor_int(&integers->tensor, i) < 0)
@@ -49,10 +38,13 @@ Value *build_from_front(Builder *builder, Value *indices, Value *sizes) {
     return build(builder, "Add", narrow, build(builder, "Mul", is_negative, build_int32(builder, sizes)));
 }
 
+// The core's Gather tells the shape, or folds.
 Value *tflite_emit_gather(Builder *builder, Value *x, int64_t axis, Value *indices) {
-    return tflite_emit_instead(builder, build_taken(builder, x, axis, indices), "GATHER",
-                               ATTRIBUTES(int_attribute("axis", axis)),
-                               VALUES(x, build_int32(builder, indices)));
+    Value *core = build_taken(builder, x, axis, indices);
+    if (value_is_constant(core) || builder->error)
+        return core;
+    return tflite_emit(builder, "GATHER", ATTRIBUTES(int_attribute("axis", axis)),
+                       VALUES(x, build_int32(builder, indices)), core->tensor.dtype, *value_shape(core));
 }
 
 Value *build_volume(Builder *builder, Value *value, int begin, int end) {

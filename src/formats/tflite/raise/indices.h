@@ -6,9 +6,6 @@
 
 // Like raise_to, but what was known of the node's output stays known.
 Error *tflite_raise_to_formula(Raising *raising, Value *result);
-// An op of the target that does the work of a core value, which gives it its type and shape.
-Value *tflite_emit_instead(Builder *builder, Value *core, const char *op_name, AttributeList options,
-                           ValueList inputs);
 
 // Whether it is certain that no element is negative.
 bool is_never_negative(const Value *integers);

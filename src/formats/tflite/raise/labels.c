@@ -47,7 +47,8 @@ static bool can_take_label(const Value *value) {
             node_is_one_of(node, rearrangers));
 }
 
-Value *build_labelled(Builder *builder, Value *value, const Quantization *quantization) {
+// The same integers under that label: the value itself if it has that one or can take it, or else a copy.
+static Value *build_labelled(Builder *builder, Value *value, const Quantization *quantization) {
     if (node_is(value->producer, "QuantizeLinear") && tflite_is_label(value->producer))
         value_label_like(value, value->producer);
     if (tflite_quantization(value) && quantization_equal(tflite_quantization(value), quantization))

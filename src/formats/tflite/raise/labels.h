@@ -10,8 +10,6 @@ Quantization quantization_of(Arena *arena, const Scaling *scaling);
 void value_label(Value *value, const Quantization *quantization);
 // Gives it the type and the label of a QuantizeLinear's or a DequantizeLinear's integers.
 void value_label_like(Value *value, const Node *like);
-// The same integers under that label: the value itself if it has that one or can take it, or else a copy.
-Value *build_labelled(Builder *builder, Value *value, const Quantization *quantization);
 // What a DequantizeLinear reads, labelled as it says.
 Value *build_stored(Builder *builder, const Node *dequantize);
 
