@@ -13,11 +13,13 @@
     FAMILY(linear_lowerings)              \
     FAMILY(loss_lowerings)                \
     FAMILY(microsoft_attention_lowerings) \
+    FAMILY(microsoft_block_lowerings)     \
     FAMILY(microsoft_decoder_lowerings)   \
     FAMILY(microsoft_lowerings)           \
     FAMILY(microsoft_quantized_lowerings) \
     FAMILY(microsoft_stray_lowerings)     \
     FAMILY(ml_feature_lowerings)          \
+    FAMILY(ml_model_lowerings)            \
     FAMILY(ml_tree_lowerings)             \
     FAMILY(movement_lowerings)            \
     FAMILY(normalization_lowerings)       \

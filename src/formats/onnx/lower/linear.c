@@ -1,6 +1,7 @@
 // Matrix products, convolution and pooling. Later opsets only added attributes, whose defaults are the
 // earlier behaviour.
-#include "formats/formulas/products.h"
+#include "formats/formulas/einsum.h"
+#include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 
 static Error *lower_gemm_broadcast(Lowering *lowering) {

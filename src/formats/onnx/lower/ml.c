@@ -9,6 +9,10 @@ PostTransform ml_take_post_transform(Lowering *lowering) {
     return (PostTransform)lowering_take_choice(lowering, "post_transform", "NONE", names);
 }
 
+Value *ml_floats(Lowering *lowering, const char *name) {
+    return build_floats(lowering->builder, node_floats(lowering->node, name));
+}
+
 Value *ml_rows(Lowering *lowering, DType dtype) {
     Value *x = build_cast(lowering->builder, lowering_input(lowering, 0), dtype);
     if (value_rank(x) == 2)

@@ -14,6 +14,8 @@ typedef enum PostTransform {
 
 PostTransform ml_take_post_transform(Lowering *lowering);
 
+// An attribute as a float32 list, which is empty if it is absent.
+Value *ml_floats(Lowering *lowering, const char *name);
 // The first input as [rows, features] of the given type. A list of features is one row.
 Value *ml_rows(Lowering *lowering, DType dtype);
 Value *ml_transform(Builder *builder, Value *scores, PostTransform transform);

@@ -1,28 +1,22 @@
-// The ops of ai.onnx.ml that prepare features, and its linear and kernel models.
+// The ops of ai.onnx.ml that prepare features.
 #include "formats/formulas/functions.h"
 #include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"
 #include "formats/onnx/lower/ml.h"
 #include "graph/constant.h"
 
-static Value *floats_of(Lowering *lowering, const char *name) {
-    return build_floats(lowering->builder, node_floats(lowering->node, name));
-}
-
 static Value *float_input(Lowering *lowering) {
     return build_cast(lowering->builder, lowering_input(lowering, 0), RABBET_FLOAT32);
 }
-
-// ---- Features ----
 
 static Error *lower_scaler(Lowering *lowering) {
     Builder *builder = lowering->builder;
     Value *x = build_widened(builder, lowering_input(lowering, 0));
     DType dtype = x->tensor.dtype;
     if (lowering_has(lowering, "offset"))
-        x = build(builder, "Sub", x, build_cast(builder, floats_of(lowering, "offset"), dtype));
+        x = build(builder, "Sub", x, build_cast(builder, ml_floats(lowering, "offset"), dtype));
     if (lowering_has(lowering, "scale"))
-        x = build(builder, "Mul", x, build_cast(builder, floats_of(lowering, "scale"), dtype));
+        x = build(builder, "Mul", x, build_cast(builder, ml_floats(lowering, "scale"), dtype));
     return lower_to(lowering, build_cast(builder, x, RABBET_FLOAT32));
 }
 
@@ -63,7 +57,7 @@ static Error *lower_imputer(Lowering *lowering) {
             ? build_scalar(builder, dtype, lowering_take_float(lowering, "replaced_value_float", 0))
             : build_int(builder, lowering_take_int(lowering, "replaced_value_int64", 0));
     Value *fill = dtype_is_float(dtype)
-                      ? floats_of(lowering, "imputed_value_floats")
+                      ? ml_floats(lowering, "imputed_value_floats")
                       : build_ints(builder, node_ints(lowering->node, "imputed_value_int64s"));
     Value *is_missing = build_match(builder, x, build_cast(builder, missing, dtype));
     return lower_to(lowering, build(builder, "Where", is_missing, build_cast(builder, fill, dtype), x));
@@ -149,97 +143,14 @@ static Error *lower_label_encoder(Lowering *lowering) {
     return lower_to(lowering, build(builder, "Gather", table, place));
 }
 
-// ---- Models ----
-
-static Value *multiply_rows(Builder *builder, Value *x, Value *flat_rows, int64_t count, Value *bias) {
-    Value *matrix = build(builder, "Reshape", flat_rows, build_ints(builder, INTS(count, -1)));
-    return build_with(builder, "Gemm", ATTRIBUTES(int_attribute("transB", 1)), x, matrix, bias);
-}
-
-static Value *linear_scores(Lowering *lowering, int64_t count) {
-    Value *bias =
-        node_floats(lowering->node, "intercepts").count > 0 ? floats_of(lowering, "intercepts") : NULL;
-    return multiply_rows(lowering->builder, ml_rows(lowering, RABBET_FLOAT32),
-                         floats_of(lowering, "coefficients"), count, bias);
-}
-
-static Error *lower_linear_regressor(Lowering *lowering) {
-    Value *scores = linear_scores(lowering, lowering_take_int(lowering, "targets", 1));
-    return lower_to(lowering, ml_transform(lowering->builder, scores, ml_take_post_transform(lowering)));
-}
-
-static Error *lower_linear_classifier(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    int labels = node_ints(lowering->node, "classlabels_ints").count;
-    int intercepts = node_floats(lowering->node, "intercepts").count;
-    PostTransform transform = ml_take_post_transform(lowering);
-    Value *scores = linear_scores(lowering, intercepts > 0 ? intercepts : MAX(labels, 1));
-    bool has_one_score = intercepts == 1 && labels == 2;
-    TRY(ml_lower_labels(lowering, "classlabels_ints",
-                        has_one_score ? ml_class_by_threshold(builder, scores, 0)
-                                      : build_extreme_along(builder, "ArgMax", scores, 1)));
-    if (has_one_score)
-        scores = ml_both_classes(builder, scores, transform == POST_NONE || transform == POST_PROBIT);
-    if (lowering->output_count > 1)
-        lowering->outputs[1] = ml_transform(builder, scores, transform);
-    return NULL;
-}
-
-static Value *squared_distances(Builder *builder, Value *x, Value *flat_vectors, int64_t count) {
-    Value *vectors = build(builder, "Reshape", flat_vectors, build_ints(builder, INTS(count, -1)));
-    Value *gaps = build(builder, "Sub", build_unsqueezed(builder, x, 1), vectors);
-    return build_reduced_along(builder, "ReduceSumSquare", gaps, -1);
-}
-
-// The kernel of each row with each support vector.
-static Value *build_svm_kernel(Lowering *lowering, Value *x, int64_t count) {
-    enum { LINEAR, POLYNOMIAL, RADIAL, SIGMOID };
-    static const char *const kernels[] = {"LINEAR", "POLY", "RBF", "SIGMOID", NULL};
-    Builder *builder = lowering->builder;
-    int kernel = lowering_take_choice(lowering, "kernel_type", "LINEAR", kernels);
-    Floats given = node_floats(lowering->node, "kernel_params");
-    Value *parameters[3]; // gamma, the constant and the degree
-    for (int i = 0; i < COUNT_OF(parameters); i++)
-        parameters[i] = build_scalar(builder, RABBET_FLOAT32, i < given.count ? given.items[i] : 0);
-    Value *vectors = floats_of(lowering, "support_vectors");
-    if (kernel == RADIAL) {
-        Value *distances = squared_distances(builder, x, vectors, count);
-        return build(builder, "Exp", build(builder, "Mul", distances, build(builder, "Neg", parameters[0])));
-    }
-    Value *products = multiply_rows(builder, x, vectors, count, NULL);
-    if (kernel == LINEAR)
-        return products;
-    Value *shifted = build(builder, "Add", build(builder, "Mul", products, parameters[0]), parameters[1]);
-    return kernel == SIGMOID ? build(builder, "Tanh", shifted)
-                             : build(builder, "Pow", shifted, parameters[2]);
-}
-
-static Error *lower_svm_regressor(Lowering *lowering) {
-    Builder *builder = lowering->builder;
-    int64_t count = lowering_take_int(lowering, "n_supports", 0);
-    Value *x = ml_rows(lowering, RABBET_FLOAT32);
-    Value *features = count > 0 ? build_svm_kernel(lowering, x, count) : x;
-    Value *score =
-        multiply_rows(builder, features, floats_of(lowering, "coefficients"), 1, floats_of(lowering, "rho"));
-    if (lowering_take_int(lowering, "one_class", 0)) {
-        Value *is_inside = build(builder, "Greater", score, build_scalar(builder, RABBET_FLOAT32, 0));
-        score = build(builder, "Where", is_inside, build_scalar(builder, RABBET_FLOAT32, 1),
-                      build_scalar(builder, RABBET_FLOAT32, -1));
-    }
-    return lower_to(lowering, ml_transform(builder, score, ml_take_post_transform(lowering)));
-}
-
 static const LoweringRule rules[] = {
     {"ArrayFeatureExtractor", 1, NEWEST, lower_feature_extractor},
     {"Binarizer", 1, NEWEST, lower_binarizer},
     {"FeatureVectorizer", 1, NEWEST, lower_vectorizer},
     {"Imputer", 1, NEWEST, lower_imputer},
     {"LabelEncoder", 2, NEWEST, lower_label_encoder},
-    {"LinearClassifier", 1, NEWEST, lower_linear_classifier},
-    {"LinearRegressor", 1, NEWEST, lower_linear_regressor},
     {"Normalizer", 1, NEWEST, lower_normalizer},
     {"OneHotEncoder", 1, NEWEST, lower_one_hot_encoder},
-    {"SVMRegressor", 1, NEWEST, lower_svm_regressor},
     {"Scaler", 1, NEWEST, lower_scaler},
 };
 

@@ -1,5 +1,6 @@
 // Matrix products, biases, and the activations that oneDNN has ops for.
 #include "formats/formulas/products.h"
+#include "formats/formulas/einsum.h"
 #include "formats/tensorflow/lower/families.h"
 #include "formats/tensorflow/lower/layers.h"
 

@@ -15,6 +15,8 @@
     FAMILY(tflite_pooling_raisings)       \
     FAMILY(tflite_product_raisings)       \
     FAMILY(tflite_quantized_raisings)     \
+    FAMILY(tflite_random_raisings)        \
+    FAMILY(tflite_recurrent_raisings)     \
     FAMILY(tflite_reduction_raisings)     \
     FAMILY(tflite_resize_raisings)        \
     FAMILY(tflite_search_raisings)        \

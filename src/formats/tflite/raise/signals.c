@@ -1,10 +1,9 @@
-// Fourier transforms and recurrent layers.
+// Fourier transforms.
 #include <math.h>
 
 #include "formats/formulas/arranging.h"
 #include "formats/tflite/raise/families.h"
 #include "graph/constant.h"
-#include "ops/recurrent.h"
 
 enum { DFT_LENGTH = 1, DFT_AXIS };
 enum { STFT_STEP = 1, STFT_WINDOW, STFT_LENGTH };
@@ -158,23 +157,8 @@ static Error *raise_stft(Raising *raising) {
                     build_with(builder, "DFT", node_attributes(node), frames, build_int(builder, length)));
 }
 
-// TFLite's own recurrent ops keep their states from run to run, where the core's start afresh.
-static Error *raise_recurrent(Raising *raising) {
-    static const int slots[] = {RECURRENT_INPUT, RECURRENT_INITIAL_HIDDEN, RECURRENT_INITIAL_CELL};
-    for (int i = 0; i < COUNT_OF(slots); i++) {
-        Value *operand = node_input(raising->node, slots[i]);
-        if (!operand || value_rank(operand) != RANK_UNKNOWN)
-            continue;
-        Value *ranked = tflite_emit_copy(raising->builder, operand);
-        ranked->tensor.shape = shape_of_rank(3);
-        node_set_input(raising->node, slots[i], ranked);
-    }
-    return tflite_raise_expanded(raising, expand_recurrent);
-}
-
 static const TfliteRaisingRule rules[] = {
-    {"DFT", TFLITE_REALS, raise_dft},        {"GRU", TFLITE_REALS, raise_recurrent},
-    {"LSTM", TFLITE_REALS, raise_recurrent}, {"RNN", TFLITE_REALS, raise_recurrent},
+    {"DFT", TFLITE_REALS, raise_dft},
     {"STFT", TFLITE_REALS, raise_stft},
 };
 
