@@ -1,5 +1,5 @@
-// Matrix products, convolution and pooling. Later opsets only added attributes, whose defaults are the
-// earlier behaviour.
+// Matrix products, attention, convolution and pooling. Later opsets only added attributes, whose defaults are
+// the earlier behaviour.
 #include "formats/formulas/einsum.h"
 #include "formats/lowering/shaping.h"
 #include "formats/onnx/lower/families.h"

@@ -1,4 +1,4 @@
-// Normalizations, reductions, products, pools and recurrent layers.
+// Normalizations, reductions, products, pools, transforms, sampling and attention.
 #include "formats/formulas/extents.h"
 #include "formats/onnx/raise/raising.h"
 

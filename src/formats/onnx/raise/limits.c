@@ -47,10 +47,9 @@ static const LateTypes late_types[] = {
     {DTYPE(BFLOAT16), 16, " GreaterOrEqual LeakyRelu LessOrEqual PRelu Where ", RABBET_FLOAT32},
     {DTYPE(BFLOAT16), 22,
      " Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh DeformConv Det Elu "
-     "GlobalAveragePool "
-     "GlobalLpPool GlobalMaxPool GridSample GRU HardSigmoid HardSwish InstanceNormalization LpNormalization "
-     "LpPool LSTM "
-     "MaxPool MaxRoiPool Mish RNN RoiAlign Round Selu Sin Sinh Softplus Softsign Tan ThresholdedRelu ",
+     "GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample GRU HardSigmoid HardSwish "
+     "InstanceNormalization LpNormalization LpPool LSTM MaxPool MaxRoiPool Mish RNN RoiAlign Round Selu Sin "
+     "Sinh Softplus Softsign Tan ThresholdedRelu ",
      RABBET_FLOAT32},
     {DTYPE(BFLOAT16), 24, " TopK ", RABBET_FLOAT32},
     {DTYPE(FLOAT16) | DTYPE(BFLOAT16), 27, " Range ", RABBET_FLOAT32},

@@ -24,7 +24,7 @@ typedef struct Raiser {
     RaisingWalk walk;
 } Raiser;
 
-// ---- Nodes. One that has been raised is no core node, and has no `op`. ----
+// ---- Nodes ----
 
 static void import_opset(Raiser *raiser, Arena *arena, const char *domain, int64_t version) {
     if (map_get(&raiser->record->opsets, domain))

@@ -43,17 +43,17 @@ Error *raising_fit_attributes(Raising *raising);
 
 // ---- The rules ----
 
-// activations.c
+// control_flow.c
+Error *raise_if(Raising *raising);
+Error *raise_loop(Raising *raising);
+Error *raise_optional(Raising *raising);
+
+// elementwise.c
 Error *raise_cast(Raising *raising);
 Error *raise_clip_attributes(Raising *raising);
 Error *raise_integer_mod(Raising *raising);
 Error *raise_or_equal(Raising *raising);
 Error *raise_uniform_pow(Raising *raising);
-
-// control_flow.c
-Error *raise_if(Raising *raising);
-Error *raise_loop(Raising *raising);
-Error *raise_optional(Raising *raising);
 
 // layers.c
 Error *raise_attention_without_counts(Raising *raising);

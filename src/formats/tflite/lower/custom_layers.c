@@ -113,7 +113,7 @@ static Error *lower_pool_with_indices(Lowering *lowering) {
 
 // Each element goes to the tap of its window that the index names. The result has the axes [batch, height,
 // tap down, width, tap across, channels].
-static Value *build_spread(Builder *builder, Value *x, Value *indices, const int64_t *kernel) {
+static Value *build_unpooled_by_taps(Builder *builder, Value *x, Value *indices, const int64_t *kernel) {
     Value *tap_axes = build_ints(builder, INTS(2, 4));
     Value *taps = build_counting(builder, build_size(builder, kernel[0] * kernel[1]));
     taps = build(builder, "Reshape", taps, build_ints(builder, INTS(kernel[0], 1, kernel[1], 1)));
@@ -124,7 +124,7 @@ static Value *build_spread(Builder *builder, Value *x, Value *indices, const int
 }
 
 // Each element goes to the place in its image that the index names.
-static Value *build_scattered(Builder *builder, Value *x, Value *indices, Value *shape) {
+static Value *build_unpooled_by_places(Builder *builder, Value *x, Value *indices, Value *shape) {
     Value *zeros = build_zeros(builder, x->tensor.dtype, shape);
     return build_with(builder, "ScatterElements", ATTRIBUTES(int_attribute("axis", 1)),
                       build(builder, "Flatten", zeros), build(builder, "Flatten", indices),
@@ -133,7 +133,8 @@ static Value *build_scattered(Builder *builder, Value *x, Value *indices, Value 
 
 // For windows that overlap or leave gaps. The result has the same size all the same, and is the middle of
 // what they cover, or that and zeros after it. Of two elements for one place, the later stays.
-static Value *build_strided_spread(Builder *builder, const WindowOptions *options, Value *x, Value *indices) {
+static Value *build_unpooled_by_strided_taps(Builder *builder, const WindowOptions *options, Value *x,
+                                             Value *indices) {
     Value *kernel = build_ints(builder, (Ints){options->kernel, 2});
     Value *sizes = build(builder, "Mul", build_dims(builder, x, 1, 3), kernel);
     Value *reach = build_reach(builder, x, kernel, build_ints(builder, (Ints){options->sliding.strides, 2}));
@@ -151,7 +152,7 @@ static Value *build_strided_spread(Builder *builder, const WindowOptions *option
         places = build(builder, "Add", build(builder, "Mul", places, build_member(builder, shape, 1 + i)),
                        build(builder, "Add", offsets[i], build_aligned(builder, starts, x, 1 + i)));
     }
-    Value *y = build_reshaped(builder, build_scattered(builder, x, places, shape), VALUES(shape));
+    Value *y = build_reshaped(builder, build_unpooled_by_places(builder, x, places, shape), VALUES(shape));
     Value *first = build_with_number(builder, "Div", build(builder, "Sub", reach, sizes), 2);
     return build(builder, "Slice", y, first, build(builder, "Add", first, sizes),
                  build_ints(builder, INTS(1, 2)));
@@ -166,14 +167,14 @@ static Error *lower_unpool(Lowering *lowering) {
     Value *indices = lowering_input(lowering, 1);
     bool counts_taps = dtype_is_float(indices->tensor.dtype);
     if (counts_taps && memcmp(options.kernel, options.sliding.strides, sizeof options.kernel) != 0)
-        return lower_to(lowering, build_strided_spread(builder, &options, x, indices));
+        return lower_to(lowering, build_unpooled_by_strided_taps(builder, &options, x, indices));
     Value *strides = build_ints(builder, (Ints){options.sliding.strides, 2});
     Value *kernel = options.sliding.is_same ? strides : build_ints(builder, (Ints){options.kernel, 2});
     Value *sizes = build_reach(builder, x, kernel, strides);
     Value *shape =
         build_joined(builder, 0, VALUES(build_dim(builder, x, 0), sizes, build_dim(builder, x, 3)));
-    Value *y = counts_taps ? build_spread(builder, x, indices, options.kernel)
-                           : build_scattered(builder, x, indices, shape);
+    Value *y = counts_taps ? build_unpooled_by_taps(builder, x, indices, options.kernel)
+                           : build_unpooled_by_places(builder, x, indices, shape);
     return lower_to(lowering, build_reshaped(builder, y, VALUES(shape)));
 }
 

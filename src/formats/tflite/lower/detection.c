@@ -58,7 +58,7 @@ static Value *build_corners(Lowering *lowering, Value *encodings) {
 
 // The scores are [class, box], and one that equals the threshold passes. Rows of zeros follow those that are
 // chosen, so that what comes after has static shapes and meets no empty tensor, on which ONNX Runtime fails.
-static Value *build_suppression(const Detector *detector, Value *scores, int64_t most, Value **out_count) {
+static Value *build_survivors(const Detector *detector, Value *scores, int64_t most, Value **out_count) {
     Builder *builder = detector->builder;
     float just_too_low = nextafterf(detector->least_score, -INFINITY);
     Value *chosen = build(builder, "NonMaxSuppression", build_unsqueezed(builder, detector->corners, 0),
@@ -81,7 +81,7 @@ static Detections detect_fast(const Detector *detector) {
     Builder *builder = detector->builder;
     Value *best = build_reduced_along(builder, "ReduceMax", detector->scores, 1);
     Value *count = NULL;
-    Value *chosen = build_suppression(detector, build_unsqueezed(builder, best, 0), detector->most, &count);
+    Value *chosen = build_survivors(detector, build_unsqueezed(builder, best, 0), detector->most, &count);
     chosen = build(builder, "Gather", chosen, build_counting(builder, build_size(builder, detector->most)));
     Value *indices = build_columns(builder, chosen, CHOSEN_BOX, CHOSEN_BOX + 1);
     int64_t labels = MIN(detector->classes_per_box, detector->class_count);
@@ -99,8 +99,7 @@ static Detections detect_by_class(const Detector *detector) {
     Builder *builder = detector->builder;
     Value *scores = build_permuted(builder, detector->scores, INTS(1, 0));
     Value *count = NULL;
-    Value *chosen =
-        build_suppression(detector, scores, MIN(detector->most_per_class, detector->most), &count);
+    Value *chosen = build_survivors(detector, scores, MIN(detector->most_per_class, detector->most), &count);
     Value *pairs = build_columns(builder, chosen, CHOSEN_CLASS, CHOSEN_BOX + 1);
     Value *winners = build_masked(builder, build(builder, "GatherND", scores, pairs), count, -INFINITY);
     Value *most = build_size(builder, detector->most);

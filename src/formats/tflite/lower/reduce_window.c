@@ -25,11 +25,11 @@ static const Reducer reducers[] = {
 // Each has a number for each axis. The input's elements are first spaced out, and padded.
 enum { SIZES, STRIDES, DILATIONS, SPACINGS, PADS_BEFORE, PADS_AFTER, PARAMETER_COUNT };
 
-typedef struct Sliding {
+typedef struct AxisWindow {
     int64_t parameters[PARAMETER_COUNT];
-} Sliding;
+} AxisWindow;
 
-static bool changes_nothing(const Sliding *axis) {
+static bool changes_nothing(const AxisWindow *axis) {
     const int64_t *numbers = axis->parameters;
     return numbers[SIZES] == 1 && numbers[STRIDES] == 1 && numbers[SPACINGS] == 1 &&
            numbers[PADS_BEFORE] == 0 && numbers[PADS_AFTER] == 0;
@@ -41,7 +41,7 @@ static Value *build_steps(Builder *builder, Value *limit, int64_t step) {
 }
 
 // A row of indices for each window along an axis. Gaps and padding have the index `length`.
-static Value *build_windows(Builder *builder, const Sliding *axis, Value *length) {
+static Value *build_windows(Builder *builder, const AxisWindow *axis, Value *length) {
     const int64_t *numbers = axis->parameters;
     Value *span = build_size(builder, (numbers[SIZES] - 1) * numbers[DILATIONS] + 1);
     Value *spacing = build_size(builder, numbers[SPACINGS]);
@@ -59,7 +59,7 @@ static Value *build_windows(Builder *builder, const Sliding *axis, Value *length
     return build(builder, "Where", is_element, build(builder, "Min", indices, length), length);
 }
 
-static Error *lower_windows(Lowering *lowering, const Reducer *reducer, const Sliding *axes) {
+static Error *lower_windows(Lowering *lowering, const Reducer *reducer, const AxisWindow *axes) {
     Builder *builder = lowering->builder;
     Value *x = lowering_input(lowering, 0);
     Value *initial = build(builder, "Reshape", lowering_input(lowering, 1), build_ints(builder, (Ints){0}));
@@ -84,16 +84,16 @@ static Error *lower_windows(Lowering *lowering, const Reducer *reducer, const Sl
 // ---- Parameters ----
 
 // Gives every axis a window of one.
-static Error *begin_axes(Lowering *lowering, Sliding *out_axes, int *out_rank) {
+static Error *begin_axes(Lowering *lowering, AxisWindow *out_axes, int *out_rank) {
     *out_rank = value_rank(lowering_input(lowering, 0));
     if (*out_rank == RANK_UNKNOWN)
         return error_unsupported("the rank of its input must be known");
     for (int axis = 0; axis < *out_rank; axis++)
-        out_axes[axis] = (Sliding){{[SIZES] = 1, [STRIDES] = 1, [DILATIONS] = 1, [SPACINGS] = 1}};
+        out_axes[axis] = (AxisWindow){{[SIZES] = 1, [STRIDES] = 1, [DILATIONS] = 1, [SPACINGS] = 1}};
     return NULL;
 }
 
-static Error *set_parameter(Sliding *axis, int parameter, const char *name, int64_t number) {
+static Error *set_parameter(AxisWindow *axis, int parameter, const char *name, int64_t number) {
     int64_t least = parameter >= PADS_BEFORE ? INT32_MIN : 1;
     REQUIRE(number >= least && number <= INT32_MAX, "%s cannot hold %" PRId64, name, number);
     axis->parameters[parameter] = number;
@@ -104,7 +104,7 @@ static const char *const parameter_names[] = {"window_dimensions", "window_strid
                                               "base_dilations", "padding"};
 
 static Error *lower_reduce_window(Lowering *lowering) {
-    Sliding axes[MAX_RANK];
+    AxisWindow axes[MAX_RANK];
     int rank = 0;
     TRY(begin_axes(lowering, axes, &rank));
     for (int parameter = SIZES; parameter <= DILATIONS; parameter++) {
@@ -138,7 +138,7 @@ static Error *find_reducer(const Graph *body, const Reducer **out_reducer) {
 
 // The padding comes in pairs. An empty list leaves the defaults.
 static Error *lower_stablehlo_reduce_window(Lowering *lowering) {
-    Sliding axes[MAX_RANK];
+    AxisWindow axes[MAX_RANK];
     int rank = 0;
     TRY(begin_axes(lowering, axes, &rank));
     for (int parameter = SIZES; parameter <= PADS_BEFORE; parameter++) {

@@ -186,7 +186,7 @@ static Value *emit_transposed(Raising *raising, const Layer *layer, Value *weigh
 }
 
 // Puts stride - 1 zeros after each position along the axis.
-static Value *build_spread(Builder *builder, Value *x, int axis, int64_t stride) {
+static Value *build_with_gaps(Builder *builder, Value *x, int axis, int64_t stride) {
     if (stride == 1 || builder->error)
         return x;
     Value *sizes = build(builder, "Shape", x);
@@ -224,7 +224,7 @@ static Value *build_as_convolution(Raising *raising, const Layer *layer, Value *
     Value *x = layer->input;
     for (int i = 0; i < rank; i++) {
         const WindowAxis *axis = &layer->window.axes[i];
-        x = build_spread(builder, x, i + 1, axis->stride);
+        x = build_with_gaps(builder, x, i + 1, axis->stride);
         trims[i] = axis->pad_before - (window_span(axis) - 1);
         trims[rank + i] = axis->pad_after + axis->stride - window_span(axis);
         pads[i] = MAX(-trims[i], 0);

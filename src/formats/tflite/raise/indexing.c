@@ -6,7 +6,7 @@
 // ---- Places: indices into a tensor whose leading axes are made one ----
 
 // 0, 1, 2 and so on along one axis of `like`, in a shape that broadcasts against its first `rank` axes.
-static Value *build_coordinates(Builder *builder, Value *like, int axis, int rank) {
+static Value *build_positions(Builder *builder, Value *like, int axis, int rank) {
     Value *counting = build_int32(builder, build_counting(builder, build_dim(builder, like, axis)));
     return build_with_trailing_axes(builder, counting, rank - 1 - axis);
 }
@@ -25,7 +25,7 @@ static Value *build_element_places(Builder *builder, const Node *node) {
     for (int axis = 0; axis < value_rank(x); axis++) {
         Value *size = build_extent(builder, x, axis);
         Value *coordinates = axis == axis_of(node) ? build_from_front(builder, indices, size)
-                                                   : build_coordinates(builder, indices, axis, value_rank(x));
+                                                   : build_positions(builder, indices, axis, value_rank(x));
         places = build_next_place(builder, places, size, coordinates);
     }
     return places;
@@ -39,7 +39,7 @@ static Value *build_tuple_places(Builder *builder, const Node *node, int batch_r
         Value *size = build_extent(builder, node->inputs[0], axis);
         Value *coordinates =
             axis < batch_rank
-                ? build_coordinates(builder, tuples, axis, value_rank(tuples) - 1)
+                ? build_positions(builder, tuples, axis, value_rank(tuples) - 1)
                 : build_from_front(
                       builder, build_taken(builder, tuples, -1, build_int(builder, axis - batch_rank)), size);
         places = build_next_place(builder, places, size, coordinates);
@@ -184,7 +184,7 @@ static Error *raise_tensor_scatter(Raising *raising) {
     Value *cache = node->inputs[0];
     int axis = (int)axis_of(node);
     Value *size = build_int32(builder, build_extent(builder, cache, axis));
-    Value *positions = build_coordinates(builder, node->inputs[1], axis, axis + 1);
+    Value *positions = build_positions(builder, node->inputs[1], axis, axis + 1);
     if (node_input(node, 2))
         positions = build(builder, "Add", positions,
                           build_with_trailing_axes(builder, build_int32(builder, node->inputs[2]), axis));
@@ -193,7 +193,7 @@ static Error *raise_tensor_scatter(Raising *raising) {
     Value *places = NULL;
     for (int i = 0; i <= axis; i++)
         places = build_next_place(builder, places, build_extent(builder, cache, i),
-                                  i == axis ? positions : build_coordinates(builder, cache, i, axis + 1));
+                                  i == axis ? positions : build_positions(builder, cache, i, axis + 1));
     places = build_flat(builder, places);
     Value *updates = build_own_slices(builder, node->inputs[1], axis + 1);
     Value *result =

@@ -88,7 +88,7 @@ static bool expand_lp_norm(Builder *builder, const Node *node, Value **out_resul
 }
 
 // The mean over neighbouring channels is a pool.
-static Value *build_local_response(Builder *builder, const Node *node) {
+static Value *build_response_by_pooling(Builder *builder, const Node *node) {
     Value *x = node->inputs[0];
     int64_t size = node_int(node, "size");
     Value *rows =
@@ -109,7 +109,7 @@ static Error *raise_lrn(Raising *raising) {
     int64_t size = node_int(node, "size");
     TRY(tflite_require_rank(raising, node->inputs[0], MAX_RANK));
     if (value_rank(node->inputs[0]) != 4 || size % 2 == 0 || size > INT16_MAX)
-        return raise_to(raising, build_local_response(raising->builder, node));
+        return raise_to(raising, build_response_by_pooling(raising->builder, node));
     AttributeList options =
         ATTRIBUTES(int_attribute("radius", size / 2), float_attribute("bias", node_float(node, "bias")),
                    float_attribute("alpha", node_float(node, "alpha") / (float)size),

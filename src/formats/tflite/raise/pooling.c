@@ -49,7 +49,7 @@ static Value *build_by_taps(Builder *builder, const char *op_name, const Window 
 }
 
 // Delegates pad only with zeros, which will do after a ReLU.
-static bool is_never_negative(const Value *x) {
+static bool follows_relu(const Value *x) {
     int64_t activation = x->producer ? node_int(x->producer, "fused_activation_function") : FUSED_NONE;
     return activation == FUSED_RELU || activation == FUSED_RELU6;
 }
@@ -60,7 +60,7 @@ static Error *raise_max_pool(Raising *raising) {
         return tflite_refuse(raising, "with indices");
     Layer layer;
     TRY(begin_pool(raising, &layer));
-    double fill = is_never_negative(raising->node->inputs[0]) ? 0 : -INFINITY;
+    double fill = follows_relu(raising->node->inputs[0]) ? 0 : -INFINITY;
     if (is_native(&layer.window)) {
         int padding = 0;
         TRY(layer_pad(raising, &layer, fill, &padding));
