@@ -1,4 +1,4 @@
-"""Memory that runs out, a disk that fills up, and an interrupt: no crash, no leak, and nothing half written."""
+"""Memory that runs out, a full disk and an interrupt: no crash, no leak, and nothing half written."""
 
 import os
 import resource

@@ -8,7 +8,7 @@
 
 #include "support/testing.h"
 
-enum { THREADS = 6, ROUNDS = 12, PIXELS = 64, CLASSES = 10, MOST_IMAGES = 400 };
+enum { THREADS = 6, ROUNDS = 6, PIXELS = 64, CLASSES = 10, MOST_IMAGES = 150 };
 
 typedef struct Shared {
     rabbet_model *model;

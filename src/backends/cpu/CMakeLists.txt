@@ -1,3 +1,7 @@
+if(RABBET_SANITIZE OR CMAKE_C_FLAGS MATCHES "-fsanitize")
+  add_compile_definitions(SANITIZED)
+endif()
+
 # Adds objects to the library, and to the archive that the tests link.
 function(add_cpu_objects target)
   add_library(${target} OBJECT ${ARGN})

@@ -23,8 +23,7 @@
 // INLINE is for functions whose constant arguments must shape the code. UNROLL goes before a loop of constant
 // length, so that the arrays that it indexes become registers. Under the sanitizer both would only slow the
 // build.
-#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION) || \
-    defined(ISA_EMULATED)
+#if defined(SANITIZED) || defined(ISA_EMULATED)
 #define INLINE static inline
 #define UNROLL
 #else
