@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include "backends/cpu/cpu.h"
+#include "graph/constant.h"
+#include "ops/builder.h"
 
 enum {
     // A device is worth its copies only for a few nodes together.
@@ -88,6 +90,27 @@ static Error *check_names(const StringVector *names) {
                 "there is no back end '%s'; choose cpu, cuda, portable, or the path of a module", name);
     }
     return NULL;
+}
+
+static bool takes_convolutions(Arena *arena, const Backend *backend) {
+    Arena *scratch = arena_child(arena);
+    Builder builder = {graph_create(scratch)};
+    Value *images =
+        graph_add_input(builder.graph, "images", &(Tensor){RABBET_FLOAT32, .shape = SHAPE(1, 16, 32, 32)});
+    Value *weights = constant_create(builder.graph, RABBET_FLOAT32, SHAPE(16, 16, 3, 3));
+    const Node *layer = build(&builder, "Conv", images, weights)->producer;
+    bool takes = backend->table->supports(backend->context, layer, &(const char *){NULL});
+    arena_destroy(scratch);
+    return takes;
+}
+
+bool backends_want_channels_last(const Program *program) {
+    for (int i = 0; i < program->backend_count; i++) {
+        const Backend *backend = &program->backends[i];
+        if (backend->table->wants_channels_last || takes_convolutions(program->arena, backend))
+            return backend->table->wants_channels_last;
+    }
+    return false;
 }
 
 static const char *precision_name(rabbet_precision precision) {

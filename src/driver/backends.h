@@ -10,3 +10,5 @@ Error *backends_open(Program *program, const Options *options, const rabbet_host
                      StringVector *out_fallbacks);
 // Once the engines are compiled: warns if only the CPU could have used the precision, and has not.
 void backends_check_use_of_precision(const Program *program, const Options *options);
+// One layout serves the whole graph: that of the first back end that asks for one or takes convolutions.
+bool backends_want_channels_last(const Program *program);

@@ -96,10 +96,9 @@ static Error *create_program(Compilation *compilation) {
     return NULL;
 }
 
-// One layout serves the whole graph, and the first back end gets most of it.
 static PassOptions passes_for(const Program *program) {
     const rabbet_backend *first = program->backend_count > 0 ? program->backends[0].table : NULL;
-    return (PassOptions){.channels_last = first && first->wants_channels_last,
+    return (PassOptions){.channels_last = backends_want_channels_last(program),
                          .widens_halves = first == &cpu_backend};
 }
 

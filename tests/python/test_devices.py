@@ -44,6 +44,15 @@ def test_values_are_copied_to_and_from_the_device():
     assert program.warnings == []
 
 
+def test_a_back_end_without_convolutions_leaves_the_layout_to_the_next():
+    feeds = {"x": floats(1, 4, 5, 5)}
+    nodes = [make_node("Conv", ["x", "w"], ["a"]), *three_nodes("a", "a", "y")]
+    model = make_model(nodes, feeds, ["y"], {"w": floats(4, 4, 3, 3)})
+    program = Program(model, f"{TOY},cpu")
+    assert_outputs(program.run(feeds), expected_outputs(model, feeds))
+    assert {timing.backend for timing in program.profile(feeds)} == {"cpu", "toy"}
+
+
 def test_the_example_passes_the_conformance_suite():
     suite = [sys.executable, "-m", "pytest", "--quiet", Path(__file__).with_name("test_conformance.py")]
     subprocess.run(suite, env=os.environ | {"RABBET_BACKEND": str(BUILD / "tests/libtoy.so")}, check=True)
