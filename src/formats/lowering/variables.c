@@ -1,7 +1,6 @@
 #include "formats/lowering/variables.h"
 
 #include "formats/lowering/shaping.h"
-#include "graph/constant.h"
 #include "graph/cut.h"
 #include "ops/fold.h"
 

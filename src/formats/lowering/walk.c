@@ -1,7 +1,6 @@
 // Walks a model's graphs, and hands each node that is needed to its dialect.
 #include "formats/lowering/shaping.h"
 #include "formats/lowering/variables.h"
-#include "graph/constant.h"
 #include "graph/cut.h"
 
 // The lowering of one graph. The arrays go by the index of the file's value.

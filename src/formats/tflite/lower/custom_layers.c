@@ -1,6 +1,4 @@
 // MediaPipe's custom layers, and the TensorFlow ops that Circle files hold as custom ones.
-#include <inttypes.h>
-
 #include "formats/formulas/extents.h"
 #include "formats/tflite/lower/families.h"
 #include "formats/tflite/lower/layers.h"
