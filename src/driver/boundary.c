@@ -1,6 +1,7 @@
 #include "driver/boundary.h"
 
 #include "driver/lower.h"
+#include "graph/cut.h"
 
 // The lowered graph has symbols of its own, with the names of the model's.
 static Dim in_model_terms(const Graph *graph, const Value *lowered, int axis) {
@@ -43,14 +44,12 @@ static Error *learn_types(const Model *model, Arena *arena, int first, int count
 
 // The copy has outputs of its own, which stand for the graph's.
 static Graph *view_graph(const Model *model, Arena *arena) {
-    Graph *graph = arena_copy(arena, model->graph, sizeof(Graph));
-    graph->outputs.items = ARENA_ARRAY(arena, GraphOutput, graph->outputs.count);
+    Graph *graph = graph_view(model->graph, arena);
     for (int i = 0; i < graph->outputs.count; i++) {
-        GraphOutput output = model->graph->outputs.items[i];
-        output.value = arena_copy(arena, output.value, sizeof(Value));
-        if (model->has_stale_shapes && output.value->producer)
-            output.value->tensor.shape = shape_of_rank(value_rank(output.value));
-        graph->outputs.items[i] = output;
+        Value *value = graph->outputs.items[i].value =
+            arena_copy(arena, graph->outputs.items[i].value, sizeof(Value));
+        if (model->has_stale_shapes && value->producer)
+            value->tensor.shape = shape_of_rank(value_rank(value));
     }
     return graph;
 }

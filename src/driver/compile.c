@@ -30,12 +30,16 @@ static void release_spare(void *resource) {
     program_release(((Spare *)resource)->program);
 }
 
-static void release_program(void *program) {
-    program_release(program);
-}
-
 static void release_pool(void *pool) {
     pool_release(pool);
+}
+
+Error *options_open_pool(Arena *arena, const Options *options, Pool **out_pool) {
+    *out_pool = pool_retain(options->pool);
+    if (!*out_pool)
+        TRY(pool_create(options->threads, out_pool));
+    arena_defer(arena, release_pool, *out_pool);
+    return NULL;
 }
 
 // Sessions on several threads may come at once. The first to finish compiling is kept, and warns.
@@ -80,10 +84,7 @@ static Error *create_program(Compilation *compilation) {
     Program *program = compilation->program = ARENA_NEW(arena, Program);
     program->arena = arena;
     program->references = 1;
-    program->pool = pool_retain(options->pool);
-    if (!program->pool)
-        TRY(pool_create(options->threads, &program->pool));
-    arena_defer(arena, release_pool, program->pool);
+    TRY(options_open_pool(arena, options, &program->pool));
     program->workspace_limit = options->workspace_limit > 0 ? options->workspace_limit : SIZE_MAX;
     program->memory_limit = options->memory_limit;
     program->nature_of = compilation->model->model.format->nature_of;
@@ -155,7 +156,7 @@ static Error *check_cache(Compilation *compilation, const PackCache *cache) {
                     error_invalid("some packed weights are damaged, so they are made again in memory")));
     Program *again = NULL;
     TRY(model_compile(compilation->model, compilation->given, compilation->host, &again));
-    arena_defer(compilation->arena, release_program, again);
+    program_adopt(compilation->arena, again);
     compilation->substitute = again;
     return NULL;
 }
@@ -180,6 +181,21 @@ Error *model_compile(rabbet_model *model, const Options *options, const rabbet_h
     TRY(arena_initialize(compilation.arena, compile, &compilation));
     *out_program = program_retain(compilation.substitute ? compilation.substitute : compilation.program);
     program_release(compilation.program);
+    return NULL;
+}
+
+static void destroy_session(void *session) {
+    session_destroy(session);
+}
+
+Error *model_open_session(Arena *arena, rabbet_model *model, const Options *options, const rabbet_host *host,
+                          Session **out_session) {
+    Program *program = NULL;
+    TRY(model_compile(model, options, host, &program));
+    Error *error = session_create(program, out_session);
+    program_release(program);
+    TRY(error);
+    arena_defer(arena, destroy_session, *out_session);
     return NULL;
 }
 

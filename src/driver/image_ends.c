@@ -1,5 +1,6 @@
 #include "driver/image_ends.h"
 
+#include "graph/cut.h"
 #include "passes/match.h"
 #include "passes/permutation.h"
 
@@ -65,9 +66,7 @@ static Error *move_input(Graph *core, int index) {
 Error *image_ends_move_channels(const Model *model, Graph *core, Model *out_view) {
     Arena *arena = core->arena;
     const bool *is_planar = find_planar(core);
-    Graph *view = arena_copy(arena, model->graph, sizeof(Graph));
-    view->inputs.items = arena_copy(arena, view->inputs.items, view->inputs.count * sizeof(Value *));
-    view->outputs.items = arena_copy(arena, view->outputs.items, view->outputs.count * sizeof(GraphOutput));
+    Graph *view = graph_view(model->graph, arena);
     *out_view = *model;
     out_view->graph = view;
     out_view->is_as_read = false;

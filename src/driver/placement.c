@@ -92,17 +92,13 @@ static void note_step(Placements *placements, const Step *step, int stage) {
     }
 }
 
-static void release_program(void *program) {
-    program_release(program);
-}
-
 // Nodes that compiling removes or leaves to the plan get no entry, and go with their neighbours.
 static Error *place_by_compiling(Placements *placements, rabbet_model *model, const Options *options,
                                  const rabbet_host *host) {
     Arena *scratch = arena_child(placements->arena);
     Program *program = NULL;
     TRY(model_compile(model, options, host, &program));
-    arena_defer(scratch, release_program, program);
+    program_adopt(scratch, program);
     for (int i = 0; i < program->backend_count; i++)
         add_backend(placements, program->backends[i].name);
     for (int i = 0; i < program->routines.count; i++) {

@@ -49,23 +49,13 @@ static void insert_probe(const void *context, Graph *core) {
     arena_destroy(scratch);
 }
 
-static void close_session(void *session) {
-    session_destroy(session);
-}
-
 static Error *open_session(Arena *arena, const Subject *subject, const Probe *probe, Session **out_session) {
     Options options = *subject->options;
     if (probe) {
         options.editor = (CoreEditor){insert_probe, probe};
         options.warnings = (Warnings){0}; // the plain run has given them
     }
-    Program *program = NULL;
-    TRY(model_compile(subject->model, &options, subject->host, &program));
-    Error *error = session_create(program, out_session);
-    program_release(program);
-    TRY(error);
-    arena_defer(arena, close_session, *out_session);
-    return NULL;
+    return model_open_session(arena, subject->model, &options, subject->host, out_session);
 }
 
 static Error *feed_and_run(Session *session, const Side *side, const Probe *probe) {

@@ -7,6 +7,7 @@
 #include "formats/formats.h"
 #include "formats/onnx/onnx.h"
 #include "graph/copy.h"
+#include "graph/cut.h"
 #include "quantize/probes.h"
 #include "quantize/rounding.h"
 #include "quantize/search.h"
@@ -127,16 +128,13 @@ static Value *declare_like(Arena *arena, Value *declared, const Value *actual) {
 static Model declare_ends(const Model *source, const Graph *core) {
     Arena *arena = core->arena;
     Model view = *source;
-    Graph *graph = view.graph = arena_copy(arena, source->graph, sizeof(Graph));
-    Value **inputs = arena_copy(arena, graph->inputs.items, graph->inputs.count * sizeof(Value *));
-    GraphOutput *outputs =
-        arena_copy(arena, graph->outputs.items, graph->outputs.count * sizeof(GraphOutput));
+    Graph *graph = view.graph = graph_view(source->graph, arena);
+    Value **inputs = graph->inputs.items;
+    GraphOutput *outputs = graph->outputs.items;
     for (int i = 0; i < graph->inputs.count; i++)
         inputs[i] = declare_like(arena, inputs[i], core->inputs.items[i]);
     for (int i = 0; i < graph->outputs.count; i++)
         outputs[i].value = declare_like(arena, outputs[i].value, core->outputs.items[i].value);
-    graph->inputs.items = inputs;
-    graph->outputs.items = outputs;
     return view;
 }
 
@@ -156,26 +154,12 @@ static Error *make_model(Job *job, Arena *arena, const bool *choice, bool is_fin
     }
 }
 
-static void destroy_session(void *session) {
-    session_destroy(session);
-}
-
-static void release_pool(void *pool) {
-    pool_release(pool);
-}
-
 // It lasts as long as the arena, which holds the one reference to the model that is never given up.
 static Error *open_session(const Job *job, Arena *arena, const Model *model, Session **out_session) {
     rabbet_model *handle = ARENA_NEW(arena, rabbet_model);
     *handle = (rabbet_model){*model, job->handle->path, .references = 1};
     Options options = {.pool = job->pool, .memory_limit = job->options->memory_limit};
-    Program *program = NULL;
-    TRY(model_compile(handle, &options, job->host, &program));
-    Error *error = session_create(program, out_session);
-    program_release(program);
-    TRY(error);
-    arena_defer(arena, destroy_session, *out_session);
-    return NULL;
+    return model_open_session(arena, handle, &options, job->host, out_session);
 }
 
 static Error *lower_by_copying(const Model *model, Graph *core) {
@@ -213,10 +197,7 @@ static Error *run_trial(void *context, const bool *choice, Subset subset, const 
 }
 
 static Error *open_samples(Job *job) {
-    job->pool = pool_retain(job->options->pool);
-    if (!job->pool)
-        TRY(pool_create(job->options->threads, &job->pool));
-    arena_defer(job->arena, release_pool, job->pool);
+    TRY(options_open_pool(job->arena, job->options, &job->pool));
     Session *reference = NULL;
     TRY(open_session(job, job->arena, &job->handle->model, &reference));
     return samples_open(job->arena, &job->options->quantizing, reference, &job->search.samples);

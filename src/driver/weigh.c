@@ -2,13 +2,14 @@
 
 #include "driver/boundary.h"
 #include "driver/lower.h"
+#include "graph/cut.h"
 
 // The model with every output of a part as an output of its own. Its graph may only be read.
 static Model view_boundaries(const rabbet_partition *split, Arena *arena) {
     Model view = split->model->model;
     view.is_as_read = false;
-    Graph *graph = view.graph = arena_copy(arena, view.graph, sizeof(Graph));
-    graph->outputs.count = graph->outputs.capacity = 0;
+    Graph *graph = view.graph = graph_view(view.graph, arena);
+    graph->outputs.count = 0;
     for (int i = 0; i < split->parts.count && !split->parts.items[i].summary.parent; i++) {
         const ValueVector *outputs = &split->parts.items[i].part.outputs;
         for (int port = 0; port < outputs->count; port++)
@@ -32,7 +33,6 @@ static void find_types(rabbet_partition *split, const Model *view, Arena *scratc
 }
 
 static void close_open_dims(Graph *view, Arena *arena) {
-    view->inputs.items = arena_copy(arena, view->inputs.items, view->inputs.count * sizeof(Value *));
     for (int i = 0; i < view->inputs.count; i++) {
         Value *input = view->inputs.items[i] = arena_copy(arena, view->inputs.items[i], sizeof(Value));
         for (int axis = 0; axis < value_rank(input); axis++) {

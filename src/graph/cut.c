@@ -94,3 +94,12 @@ void graph_cut(Graph *graph, ValueList inputs) {
             VECTOR_PUSH(graph->arena, &graph->inputs, former_inputs.items[i]);
     }
 }
+
+Graph *graph_view(const Graph *graph, Arena *arena) {
+    Graph *view = arena_copy(arena, graph, sizeof *graph);
+    view->inputs.items = arena_copy(arena, graph->inputs.items, graph->inputs.count * sizeof(Value *));
+    view->inputs.capacity = graph->inputs.count;
+    view->outputs.items = arena_copy(arena, graph->outputs.items, graph->outputs.count * sizeof(GraphOutput));
+    view->outputs.capacity = graph->outputs.count;
+    return view;
+}

@@ -14,3 +14,7 @@ void graph_set_outputs(Graph *graph, ValueList outputs);
 // Makes `inputs` the first inputs, whatever they were, and drops the nodes, constants and other inputs that
 // the outputs then no longer need.
 void graph_cut(Graph *graph, ValueList inputs);
+
+// A shallow copy with lists of its own for its inputs and outputs, whose entries may be replaced. All else is
+// the graph's, and may only be read.
+Graph *graph_view(const Graph *graph, Arena *arena);

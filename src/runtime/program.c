@@ -91,3 +91,11 @@ void program_release(Program *program) {
     if (program && atomic_fetch_sub(&program->references, 1) == 1)
         arena_destroy(program->arena);
 }
+
+static void release(void *program) {
+    program_release(program);
+}
+
+void program_adopt(Arena *arena, Program *program) {
+    arena_defer(arena, release, program);
+}

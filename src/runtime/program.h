@@ -131,6 +131,8 @@ Error *program_compile(Program *program, Graph *graph, const Warnings *warnings)
 
 Program *program_retain(Program *program);
 void program_release(Program *program);
+// Hands the caller's reference to the arena.
+void program_adopt(Arena *arena, Program *program);
 
 static inline const Graph *program_graph(const Program *program) {
     return program->routines.items[0]->graph;

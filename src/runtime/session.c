@@ -5,10 +5,6 @@
 #include "runtime/lists.h"
 #include "runtime/state.h"
 
-static void release_program(void *program) {
-    program_release(program);
-}
-
 static Error *open_stream(Session *session, const Backend *backend) {
     const rabbet_backend *table = backend->table;
     void **stream = &session->streams[backend->index];
@@ -89,7 +85,7 @@ static Error *create(void *context) {
     Creation *creation = context;
     Arena *arena = creation->arena;
     arena_set_limit(arena, creation->program->memory_limit);
-    arena_defer(arena, release_program, program_retain(creation->program));
+    program_adopt(arena, program_retain(creation->program));
     Session *session = creation->session = ARENA_NEW(arena, Session);
     session->arena = arena;
     session->scratch = arena_child(arena);

@@ -60,14 +60,9 @@ typedef struct Making {
 
 static Error *make_in_new_arena(Making *making, Error *(*make)(void *making), void **out_result) {
     making->arena = arena_create();
-    if (!making->arena)
-        return error_out_of_memory();
-    Error *error = arena_protect(making->arena, make, making);
-    if (error)
-        arena_destroy(making->arena);
-    else
-        *out_result = making->result;
-    return error;
+    TRY(arena_initialize(making->arena, make, making));
+    *out_result = making->result;
+    return NULL;
 }
 
 static Error *make_engine(void *context) {
