@@ -14,11 +14,6 @@
 
 enum { FIRST_OPSET_WITH_CHANNELS = 13, FIRST_OPSET_WITH_BLOCKS = 21 };
 
-typedef struct Report {
-    rabbet_quantization facts;
-    Arena *arena; // a root
-} Report;
-
 typedef struct Job {
     Arena *root;
     Arena *arena; // goes when the job is done
@@ -32,7 +27,8 @@ typedef struct Job {
     Model source;
     Pool *pool;
     Search search;
-    Report *report;
+    const char *method; // of calibration, if there was any
+    rabbet_quantization *report;
 } Job;
 
 // ---- Preparing ----
@@ -250,60 +246,16 @@ static Error *calibrate(Job *job) {
         TRY(search_method(&job->search, &method));
     else
         survey_set_grids(job->search.survey, method);
-    job->report->facts.method = method_name(method, job->root);
+    job->method = method_name(method, job->root);
     return check_coverage(job);
 }
 
-// ---- Reporting ----
-
-static void report_layers(const Job *job, rabbet_quantization *facts) {
-    const Search *search = &job->search;
-    const char **names = ARENA_ARRAY(job->root, const char *, search->kept.count);
-    double *harms = ARENA_ARRAY(job->root, double, search->kept.count);
-    for (int i = 0; i < search->kept.count; i++) {
-        names[i] = arena_string(job->root, node_label(search->kept.items[i].unit->node));
-        harms[i] = search->kept.items[i].harm;
-    }
-    for (int i = 0; i < search->survey->units.count; i++)
-        facts->layer_count += search->choice[i] && search->survey->units.items[i]->role != ROLE_MOVER;
-    facts->error = search->error;
-    facts->measured_count = search->measured_count;
-    facts->float_layers = names;
-    facts->harms = harms;
-    facts->float_layer_count = search->kept.count;
-}
-
-static void report_ends(const Job *job, rabbet_quantization *facts) {
-    const Survey *survey = job->search.survey;
-    const Graph *graph = survey->graph;
-    int input_count = survey->scheme.has_integer_inputs ? graph_visible_input_count(graph) : 0;
-    int count = input_count + (survey->scheme.has_integer_outputs ? graph_visible_output_count(graph) : 0);
-    const char **names = ARENA_ARRAY(job->root, const char *, count);
-    float *scales = ARENA_ARRAY(job->root, float, count);
-    int *zero_points = ARENA_ARRAY(job->root, int, count);
-    for (int i = 0; i < count; i++) {
-        GraphOutput end = i < input_count
-                              ? (GraphOutput){graph->inputs.items[i]->name, graph->inputs.items[i]}
-                              : graph->outputs.items[i - input_count];
-        const Activation *activation = survey_activation(survey, end.value);
-        if (!activation)
-            continue;
-        int place = facts->integer_end_count++;
-        names[place] = arena_string(job->root, end.name);
-        scales[place] = activation->grid.scale;
-        zero_points[place] = activation->grid.zero_point;
-    }
-    facts->integer_ends = names;
-    facts->scales = scales;
-    facts->zero_points = zero_points;
-}
+// ---- The whole ----
 
 static Error *quantize(void *context) {
     Job *job = context;
     const Request *request = &job->options->quantizing;
     job->arena = arena_child(job->root);
-    job->report = ARENA_NEW(job->root, Report);
-    job->report->arena = job->root;
     job->search = (Search){.trial = run_trial, .context = job};
     TRY(check_request(request));
     TRY(error_context(find_target(job), "cannot write %s", job->path));
@@ -316,8 +268,7 @@ static Error *quantize(void *context) {
 
     Model model;
     TRY(make_model(job, job->arena, job->search.choice, true, &model));
-    report_layers(job, &job->report->facts);
-    report_ends(job, &job->report->facts);
+    job->report = quantization_report(job->root, &job->search, job->method);
     TRY(error_context(job->format->write(&model, job->arena, job->path, job->extension), "cannot write %s",
                       job->path));
     arena_destroy(job->arena);
@@ -328,11 +279,6 @@ Error *model_quantize(rabbet_model *model, const char *path, const Options *opti
                       rabbet_quantization **out_quantization) {
     Job job = {arena_create(), .handle = model, .path = path, .options = options, .host = host};
     TRY(arena_initialize(job.root, quantize, &job));
-    *out_quantization = &job.report->facts;
+    *out_quantization = job.report;
     return NULL;
-}
-
-void quantization_free(rabbet_quantization *quantization) {
-    if (quantization)
-        arena_destroy(((Report *)quantization)->arena);
 }

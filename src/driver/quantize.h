@@ -2,8 +2,7 @@
 #pragma once
 
 #include "driver/load.h"
+#include "quantize/report.h"
 
 Error *model_quantize(rabbet_model *model, const char *path, const Options *options, const rabbet_host *host,
                       rabbet_quantization **out_quantization);
-// Accepts NULL.
-void quantization_free(rabbet_quantization *quantization);
