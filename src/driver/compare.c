@@ -39,7 +39,7 @@ typedef struct Comparing {
 // ---- Pairing the ends ----
 
 static Ends inputs_of(Arena *arena, const Side *side) {
-    const Graph *core = side->survey.graph;
+    const Graph *core = side->outline.graph;
     Ends ends = {0};
     for (int i = 0; i < graph_visible_input_count(core); i++) {
         const Value *input = core->inputs.items[i];
@@ -49,7 +49,7 @@ static Ends inputs_of(Arena *arena, const Side *side) {
 }
 
 static Ends outputs_of(Arena *arena, const Side *side) {
-    const Graph *core = side->survey.graph;
+    const Graph *core = side->outline.graph;
     const Graph *file = side->subject.model->model.graph;
     Ends ends = {0};
     for (int i = 0; i < graph_visible_output_count(core); i++) {
@@ -104,9 +104,9 @@ static const int *find_partners(Arena *arena, const Ends *ends, const Ends *part
 // Integers with no scale are taken to have their partner's coding.
 static Coding coding_beside(const Side *side, const Value *value, const Side *far_side,
                             const Value *partner) {
-    bool is_meaningful =
-        dtype_is_float(partner->tensor.dtype) || survey_facts(&far_side->survey, partner)->coding.scale != 0;
-    return is_meaningful ? survey_facts(&side->survey, value)->coding : (Coding){0};
+    bool is_meaningful = dtype_is_float(partner->tensor.dtype) ||
+                         outline_facts(&far_side->outline, partner)->coding.scale != 0;
+    return is_meaningful ? outline_facts(&side->outline, value)->coding : (Coding){0};
 }
 
 typedef struct Codings {
@@ -123,7 +123,7 @@ static Codings add_end_pair(Comparing *comparing, const Value *reference, const 
 // ---- Inputs ----
 
 static Error *take_inputs(Comparing *comparing) {
-    const Graph *core = comparing->reference.survey.graph;
+    const Graph *core = comparing->reference.outline.graph;
     for (int i = 0; i < graph_visible_input_count(core); i++) {
         const rabbet_tensor *input = comparing->inputs ? comparing->inputs[i] : NULL;
         REQUIRE(input && !input->device_type, "input '%s' must be given, in host memory",
@@ -227,19 +227,19 @@ static void compare_outputs(Comparing *comparing, const Tensor *expected, const 
 static double tolerance_of(Arena *arena, const Side *side) {
     const EngineFile *file = engine_file_of(&side->subject.model->model);
     rabbet_precision precision = engine_file_options(arena, file, side->subject.options).precision;
-    DTypeSet dtypes = side->survey.dtypes;
-    if (side->survey.is_quantized || precision == RABBET_PRECISION_BF16 ||
+    DTypeSet dtypes = side->outline.dtypes;
+    if (side->outline.is_quantized || precision == RABBET_PRECISION_BF16 ||
         (dtypes & (DTYPE(BFLOAT16) | DTYPES_FLOAT8)))
         return eight_bit_tolerance;
     return precision == RABBET_PRECISION_FP16 || (dtypes & DTYPE(FLOAT16)) ? float16_tolerance
                                                                            : float32_tolerance;
 }
 
-static Error *survey_side(Arena *arena, Side *side) {
+static Error *outline_side(Arena *arena, Side *side) {
     const rabbet_model *model = side->subject.model;
     Graph *core = NULL;
     TRY(model_error(model, model_lower(&model->model, arena, &core)));
-    side->survey = survey_take(arena, core);
+    side->outline = outline_take(arena, core);
     side->inputs = ARENA_ARRAY(arena, Tensor, core->inputs.count);
     return NULL;
 }
@@ -262,8 +262,8 @@ static Error *compare(void *context) {
     Arena *scratch = comparing->scratch = arena_child(comparing->arena);
     rabbet_comparison *comparison = comparing->comparison = ARENA_NEW(comparing->arena, rabbet_comparison);
     comparison->arena = comparing->arena;
-    TRY(survey_side(scratch, &comparing->reference));
-    TRY(survey_side(scratch, &comparing->other));
+    TRY(outline_side(scratch, &comparing->reference));
+    TRY(outline_side(scratch, &comparing->other));
     comparison->tolerance =
         MAX(tolerance_of(scratch, &comparing->reference), tolerance_of(scratch, &comparing->other));
     TRY(run_plainly(comparing));

@@ -41,7 +41,7 @@ typedef struct Study {
 } Study;
 
 static const ValueFacts *facts_of(const Trace *trace, const Value *value) {
-    return survey_facts(&trace->side->survey, value);
+    return outline_facts(&trace->side->outline, value);
 }
 
 static Numbers load(const Study *study, const Trace *trace, const Value *value, const Tensor *tensor) {
@@ -53,16 +53,16 @@ static Numbers load_traced(const Study *study, const Trace *trace, const Value *
 }
 
 static Error *record_trace(Arena *arena, const Side *side, Trace *out_trace) {
-    const Survey *survey = &side->survey;
-    Trace trace = {side, ARENA_ARRAY(arena, const Tensor *, survey->graph->value_count),
-                   ARENA_ARRAY(arena, bool, survey->graph->value_count)};
+    const Outline *outline = &side->outline;
+    Trace trace = {side, ARENA_ARRAY(arena, const Tensor *, outline->graph->value_count),
+                   ARENA_ARRAY(arena, bool, outline->graph->value_count)};
     const Tensor *results = NULL;
-    if (survey->activations.count > 0)
-        TRY(side_run(arena, side, &(Probe){survey->activations}, &results));
-    for (int i = 0; i < survey->activations.count; i++) {
-        const Value *value = survey->activations.items[i];
+    if (outline->activations.count > 0)
+        TRY(side_run(arena, side, &(Probe){outline->activations}, &results));
+    for (int i = 0; i < outline->activations.count; i++) {
+        const Value *value = outline->activations.items[i];
         trace.tensors[value->index] = &results[i];
-        trace.depth = MAX(trace.depth, survey_facts(survey, value)->depth);
+        trace.depth = MAX(trace.depth, outline_facts(outline, value)->depth);
     }
     *out_trace = trace;
     return NULL;
@@ -120,10 +120,10 @@ static void pair_by_name(Study *study) {
     bool is_converted =
         study->reference.side->subject.model->model.format != study->other.side->subject.model->model.format;
     Map by_name = {0};
-    ValueVector named = graph_named_values(study->reference.side->survey.graph, study->arena);
+    ValueVector named = graph_named_values(study->reference.side->outline.graph, study->arena);
     for (int i = 0; i < named.count; i++)
         map_put(study->arena, &by_name, named.items[i]->name, named.items[i]);
-    named = graph_named_values(study->other.side->survey.graph, study->arena);
+    named = graph_named_values(study->other.side->outline.graph, study->arena);
     for (int i = 0; i < named.count; i++) {
         const Value *namesake = map_get(&by_name, named.items[i]->name);
         if (namesake && !(is_converted && facts_of(&study->reference, namesake)->is_rearranged))
@@ -142,7 +142,7 @@ static const char *place_of(const Study *study, const Trace *trace, const Value 
 
 static Map gather_rivals(const Study *study) {
     Map by_place = {0};
-    ValueVector activations = study->reference.side->survey.activations;
+    ValueVector activations = study->reference.side->outline.activations;
     for (int i = 0; i < activations.count; i++) {
         const char *place = place_of(study, &study->reference, activations.items[i]);
         if (!place)
@@ -171,7 +171,7 @@ static Pair nearest_rival(Study *study, Rivals *rivals, const Value *other) {
 
 static void pair_by_place(Study *study) {
     Map by_place = gather_rivals(study);
-    ValueVector activations = study->other.side->survey.activations;
+    ValueVector activations = study->other.side->outline.activations;
     for (int i = 0; i < activations.count; i++) {
         const char *place = place_of(study, &study->other, activations.items[i]);
         Rivals *rivals = place ? map_get(&by_place, place) : NULL;
@@ -182,14 +182,14 @@ static void pair_by_place(Study *study) {
 }
 
 static void find_pairs(Study *study, const EndPairs *ends) {
-    const Survey *survey = &study->other.side->survey;
-    study->pairs_by_other = ARENA_ARRAY(study->arena, Pair, survey->graph->value_count);
+    const Outline *outline = &study->other.side->outline;
+    study->pairs_by_other = ARENA_ARRAY(study->arena, Pair, outline->graph->value_count);
     for (int i = 0; i < ends->count; i++)
         pair_sites_of(study, ends->items[i].reference, ends->items[i].other);
     pair_by_name(study);
     pair_by_place(study);
-    for (int i = 0; i < survey->activations.count; i++) {
-        Pair pair = study->pairs_by_other[survey->activations.items[i]->index];
+    for (int i = 0; i < outline->activations.count; i++) {
+        Pair pair = study->pairs_by_other[outline->activations.items[i]->index];
         if (pair.reference)
             VECTOR_PUSH(study->arena, &study->pairs, pair);
     }
@@ -248,7 +248,7 @@ static rabbet_difference measure_layer(const Study *study, const Pair *pair, con
 }
 
 static const Node **main_nodes_of(const Study *study, const Trace *trace) {
-    return survey_find_main_nodes(study->arena, &trace->side->survey, trace->is_paired);
+    return outline_find_main_nodes(study->arena, &trace->side->outline, trace->is_paired);
 }
 
 // A layer that only quantizes an input has no node in the reference.

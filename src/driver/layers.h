@@ -8,7 +8,7 @@
 
 #include "driver/probe.h"
 
-// An input or an output of each side's surveyed graph, known to correspond.
+// An input or an output of each side's outlined graph, known to correspond.
 typedef struct EndPair {
     const Value *reference;
     const Value *other;

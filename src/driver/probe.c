@@ -59,7 +59,7 @@ static Error *open_session(Arena *arena, const Subject *subject, const Probe *pr
 }
 
 static Error *feed_and_run(Session *session, const Side *side, const Probe *probe) {
-    const Graph *graph = side->survey.graph;
+    const Graph *graph = side->outline.graph;
     int count = graph_visible_input_count(graph);
     for (int i = 0; i < count; i++)
         TRY(session_set_input(session, graph->inputs.items[i]->name, &(rabbet_tensor){{side->inputs[i]}}));

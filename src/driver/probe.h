@@ -2,7 +2,7 @@
 #pragma once
 
 #include "driver/load.h"
-#include "driver/survey.h"
+#include "driver/outline.h"
 
 // A model, and how it is compiled.
 typedef struct Subject {
@@ -13,12 +13,12 @@ typedef struct Subject {
 
 typedef struct Side {
     Subject subject;
-    Survey survey;
+    Outline outline;
     Tensor *inputs; // in order
 } Side;
 
 typedef struct Probe {
-    ValueVector values;        // of the surveyed graph
+    ValueVector values;        // of the outlined graph
     const Tensor *substitutes; // what the readers of each get in its place; NULL to leave them be
 } Probe;
 

@@ -1,4 +1,4 @@
-#include "driver/survey.h"
+#include "driver/outline.h"
 
 #include <math.h>
 
@@ -9,13 +9,13 @@ static bool only_rearranges(const Node *node) {
            node_is_any(node, "Transpose", "Pad", "Cast");
 }
 
-static bool is_varying(const Survey *survey, const Value *value) {
-    return value && survey_facts(survey, value)->is_varying;
+static bool is_varying(const Outline *outline, const Value *value) {
+    return value && outline_facts(outline, value)->is_varying;
 }
 
-static bool has_weights(const Survey *survey, const Node *node) {
+static bool has_weights(const Outline *outline, const Node *node) {
     return node_is_any(node, "Conv", "ConvTranspose", "MatMul", "Gemm") &&
-           is_varying(survey, node->inputs[0]) != is_varying(survey, node->inputs[1]);
+           is_varying(outline, node->inputs[0]) != is_varying(outline, node->inputs[1]);
 }
 
 // ---- Integers ----
@@ -36,27 +36,27 @@ static bool keeps_scale(const Node *node) {
            node_is_any(node, "MaxPool", "Pad", "Resize");
 }
 
-static void offer_coding(Survey *survey, const Value *value, Coding coding) {
-    if (survey->values[value->index].coding.scale == 0)
-        survey->values[value->index].coding = coding;
+static void offer_coding(Outline *outline, const Value *value, Coding coding) {
+    if (outline->values[value->index].coding.scale == 0)
+        outline->values[value->index].coding = coding;
 }
 
-static void find_grids(Survey *survey) {
-    FOR_EACH_NODE (node, survey->graph) {
-        survey->is_quantized |= node_is_conversion(node);
+static void find_grids(Outline *outline) {
+    FOR_EACH_NODE (node, outline->graph) {
+        outline->is_quantized |= node_is_conversion(node);
         if (node_is(node, "QuantizeLinear"))
-            offer_coding(survey, node->outputs[0], coding_of(node));
+            offer_coding(outline, node->outputs[0], coding_of(node));
     }
-    FOR_EACH_NODE_BACKWARDS (node, survey->graph) {
+    FOR_EACH_NODE_BACKWARDS (node, outline->graph) {
         if (node_is(node, "DequantizeLinear"))
-            offer_coding(survey, node->inputs[0], coding_of(node));
+            offer_coding(outline, node->inputs[0], coding_of(node));
         else if (keeps_scale(node) && node->inputs[0]->tensor.dtype == node->outputs[0]->tensor.dtype)
-            offer_coding(survey, node->inputs[0], survey_facts(survey, node->outputs[0])->coding);
+            offer_coding(outline, node->inputs[0], outline_facts(outline, node->outputs[0])->coding);
     }
-    FOR_EACH_NODE (node, survey->graph) {
+    FOR_EACH_NODE (node, outline->graph) {
         for (int port = 0; port < node->output_count && keeps_scale(node); port++) {
             if (node->inputs[0]->tensor.dtype == node->outputs[port]->tensor.dtype)
-                offer_coding(survey, node->outputs[port], survey_facts(survey, node->inputs[0])->coding);
+                offer_coding(outline, node->outputs[port], outline_facts(outline, node->inputs[0])->coding);
         }
     }
 }
@@ -77,12 +77,12 @@ static Channels channels_after(const Node *node, Channels before) {
     return node_is(node, "Transpose") || op_has(node->op, OP_VIEW) ? CHANNELS_UNKNOWN : before;
 }
 
-static void describe_outputs(Survey *survey, const Node *node) {
+static void describe_outputs(Outline *outline, const Node *node) {
     ValueFacts merged = {.is_unsteady = op_has(node->op, OP_DATA_DEPENDENT)};
     for (int slot = 0; slot < node->input_count; slot++) {
         if (!node->inputs[slot])
             continue;
-        const ValueFacts *input = survey_facts(survey, node->inputs[slot]);
+        const ValueFacts *input = outline_facts(outline, node->inputs[slot]);
         merged.is_unsteady |= input->is_unsteady;
         if (!op_has(node->op, OP_READS_SHAPE_ONLY)) {
             merged.is_varying |= input->is_varying;
@@ -91,43 +91,43 @@ static void describe_outputs(Survey *survey, const Node *node) {
         }
     }
     merged.channels = channels_after(node, merged.channels);
-    merged.depth += has_weights(survey, node);
-    merged.is_rearranged = node_is_conversion(node) ? survey_facts(survey, node->inputs[0])->is_rearranged
+    merged.depth += has_weights(outline, node);
+    merged.is_rearranged = node_is_conversion(node) ? outline_facts(outline, node->inputs[0])->is_rearranged
                                                     : only_rearranges(node);
     for (int port = 0; port < node->output_count; port++) {
         const Value *output = node->outputs[port];
         merged.site = site_of(output);
-        merged.coding = survey_facts(survey, output)->coding;
-        survey->values[output->index] = merged;
+        merged.coding = outline_facts(outline, output)->coding;
+        outline->values[output->index] = merged;
     }
 }
 
 // Branches of one depth may be a single op spelled out, as x * sigmoid(x) is.
-static bool joins_branches(const Survey *survey, const Node *node) {
+static bool joins_branches(const Outline *outline, const Node *node) {
     for (int slot = 0; slot < node->input_count; slot++) {
         const Value *input = node->inputs[slot];
-        if (is_varying(survey, input) &&
-            survey_facts(survey, input)->depth != survey_facts(survey, node->outputs[0])->depth)
+        if (is_varying(outline, input) &&
+            outline_facts(outline, input)->depth != outline_facts(outline, node->outputs[0])->depth)
             return true;
     }
     return false;
 }
 
-static Role role_of_inputs(const Survey *survey, const Node *node) {
-    if (has_weights(survey, node))
+static Role role_of_inputs(const Outline *outline, const Node *node) {
+    if (has_weights(outline, node))
         return ROLE_MEETS_WEIGHTS;
     if (only_rearranges(node))
-        return survey_facts(survey, node->outputs[0])->role;
-    return node->output_count > 0 && !op_has(node->op, OP_READS_SHAPE_ONLY) && joins_branches(survey, node)
+        return outline_facts(outline, node->outputs[0])->role;
+    return node->output_count > 0 && !op_has(node->op, OP_READS_SHAPE_ONLY) && joins_branches(outline, node)
                ? ROLE_JOINS_BRANCHES
                : ROLE_NONE;
 }
 
-static void find_roles(Survey *survey) {
-    FOR_EACH_NODE_BACKWARDS (node, survey->graph) {
-        Role role = role_of_inputs(survey, node);
+static void find_roles(Outline *outline) {
+    FOR_EACH_NODE_BACKWARDS (node, outline->graph) {
+        Role role = role_of_inputs(outline, node);
         for (int slot = 0; slot < node->input_count; slot++) {
-            ValueFacts *input = node->inputs[slot] ? &survey->values[node->inputs[slot]->index] : NULL;
+            ValueFacts *input = node->inputs[slot] ? &outline->values[node->inputs[slot]->index] : NULL;
             if (input)
                 input->role = MAX(input->role, role);
         }
@@ -141,55 +141,55 @@ static bool is_inside_group(const Value *value) {
            dtype_is_float(value->tensor.dtype);
 }
 
-static void consider(Arena *arena, Survey *survey, Value *value) {
-    const ValueFacts *facts = survey_facts(survey, value);
+static void consider(Arena *arena, Outline *outline, Value *value) {
+    const ValueFacts *facts = outline_facts(outline, value);
     if (!facts->is_varying || !value->uses)
         return;
-    survey->dtypes |= (DTypeSet)1 << value->tensor.dtype;
+    outline->dtypes |= (DTypeSet)1 << value->tensor.dtype;
     bool is_real = dtype_in(value->tensor.dtype, DTYPES_FLOAT) || facts->coding.scale != 0;
     if (is_real && facts->site == value && !facts->is_unsteady && !is_inside_group(value))
-        VECTOR_PUSH(arena, &survey->activations, value);
+        VECTOR_PUSH(arena, &outline->activations, value);
 }
 
-Survey survey_take(Arena *arena, const Graph *core) {
-    Survey survey = {core, ARENA_ARRAY(arena, ValueFacts, core->value_count)};
-    find_grids(&survey);
+Outline outline_take(Arena *arena, const Graph *core) {
+    Outline outline = {core, ARENA_ARRAY(arena, ValueFacts, core->value_count)};
+    find_grids(&outline);
     for (int i = 0; i < core->inputs.count; i++) {
         Value *input = core->inputs.items[i];
-        survey.values[input->index].is_varying = true;
-        survey.values[input->index].site = site_of(input);
+        outline.values[input->index].is_varying = true;
+        outline.values[input->index].site = site_of(input);
         if (i < graph_visible_input_count(core))
-            consider(arena, &survey, input);
+            consider(arena, &outline, input);
     }
     FOR_EACH_NODE (node, core) {
-        describe_outputs(&survey, node);
+        describe_outputs(&outline, node);
         for (int port = 0; port < node->output_count; port++)
-            consider(arena, &survey, node->outputs[port]);
+            consider(arena, &outline, node->outputs[port]);
     }
-    find_roles(&survey);
-    return survey;
+    find_roles(&outline);
+    return outline;
 }
 
 // ---- Layers ----
 
-static int importance(const Survey *survey, const Node *node) {
+static int importance(const Outline *outline, const Node *node) {
     if (!node)
         return 0;
-    if (has_weights(survey, node))
+    if (has_weights(outline, node))
         return 4;
     if (node_is_conversion(node))
         return 1;
     return only_rearranges(node) ? 2 : 3;
 }
 
-const Node **survey_find_main_nodes(Arena *arena, const Survey *survey, const bool *is_end) {
-    const Node **main_nodes = ARENA_ARRAY(arena, const Node *, survey->graph->value_count);
-    FOR_EACH_NODE (node, survey->graph) {
+const Node **outline_find_main_nodes(Arena *arena, const Outline *outline, const bool *is_end) {
+    const Node **main_nodes = ARENA_ARRAY(arena, const Node *, outline->graph->value_count);
+    FOR_EACH_NODE (node, outline->graph) {
         const Node *best = node;
         for (int slot = node->input_count - 1; slot >= 0; slot--) {
             const Value *input = node->inputs[slot];
-            if (is_varying(survey, input) && !is_end[input->index] &&
-                importance(survey, main_nodes[input->index]) >= importance(survey, best))
+            if (is_varying(outline, input) && !is_end[input->index] &&
+                importance(outline, main_nodes[input->index]) >= importance(outline, best))
                 best = main_nodes[input->index];
         }
         for (int port = 0; port < node->output_count; port++)

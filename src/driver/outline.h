@@ -23,20 +23,20 @@ typedef struct ValueFacts {
     Channels channels; // where the last convolution put them
 } ValueFacts;
 
-typedef struct Survey {
+typedef struct Outline {
     const Graph *graph;
     ValueFacts *values;
     ValueVector activations; // the sites at which a layer may end, inputs first and then in order
     bool is_quantized;
     DTypeSet dtypes; // of the values that vary
-} Survey;
+} Outline;
 
-Survey survey_take(Arena *arena, const Graph *core);
+Outline outline_take(Arena *arena, const Graph *core);
 
-static inline const ValueFacts *survey_facts(const Survey *survey, const Value *value) {
-    return &survey->values[value->index];
+static inline const ValueFacts *outline_facts(const Outline *outline, const Value *value) {
+    return &outline->values[value->index];
 }
 
 // A layer is all the nodes since the last values for which `is_end` holds. By value index, this gives the
 // node that best names the layer up to there, or NULL at an input.
-const Node **survey_find_main_nodes(Arena *arena, const Survey *survey, const bool *is_end);
+const Node **outline_find_main_nodes(Arena *arena, const Outline *outline, const bool *is_end);
