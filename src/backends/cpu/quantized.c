@@ -9,30 +9,6 @@
 
 // ---- Activations ----
 
-// Two such scales can be multiplied, and divided by a third, without leaving the range of floats.
-static bool is_usual_scale(float scale) {
-    return scale >= 0x1p-40F && scale <= 0x1p20F;
-}
-
-bool conversion_is_plain(const Node *node, DTypeSet dtypes) {
-    if (!node_has_scaling(node))
-        return false;
-    Scaling scaling = scaling_of(node);
-    const Value *reals = node_is(node, "QuantizeLinear") ? node->inputs[0] : node->outputs[0];
-    int64_t precision = node_int(node, "precision");
-    return scaling.count == 1 && dtype_in(scaling.dtype, dtypes) && reals->tensor.dtype == RABBET_FLOAT32 &&
-           scaling.scales->dtype == RABBET_FLOAT32 && (precision == 0 || precision == RABBET_FLOAT32) &&
-           is_usual_scale(scaling_scale(&scaling, 0));
-}
-
-Rounder rounder_of(const Node *quantize) {
-    Scaling scaling = scaling_of(quantize);
-    int32_t zero_point = (int32_t)scaling_zero_point(&scaling, 0);
-    int32_t steps = 1 << dtype_bits(scaling.dtype);
-    int32_t low = (dtype_in(scaling.dtype, DTYPES_SIGNED) ? -steps / 2 : 0) - zero_point;
-    return (Rounder){(float)low, (float)(low + steps - 1), zero_point, node_int(quantize, "ties_away") != 0};
-}
-
 static bool is_dequantized_from(const Compiler *compiler, const Value *value, DTypeSet dtypes) {
     const Node *node = match_dequantize(value);
     return node && conversion_is_plain(node, dtypes) &&

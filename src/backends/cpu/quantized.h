@@ -2,17 +2,8 @@
 // before its op, and the bias, clamp and QuantizeLinear after it.
 #pragma once
 
+#include "backends/cpu/conversion.h"
 #include "backends/cpu/integer_gemm.h"
-#include "backends/cpu/step.h"
-#include "ops/groups.h"
-
-#define DTYPES_BYTE (DTYPE(INT8) | DTYPE(UINT8))
-
-// Whether it is a QuantizeLinear or a DequantizeLinear between float32 and one of these types, with one
-// scale.
-bool conversion_is_plain(const Node *node, DTypeSet dtypes);
-// For such a QuantizeLinear.
-Rounder rounder_of(const Node *quantize);
 
 typedef struct QuantizedInput {
     const Value *integers;

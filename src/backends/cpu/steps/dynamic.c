@@ -1,5 +1,5 @@
-// Dynamic quantization, whose scale and zero point come at run time: the conversions, and the dense layers
-// and convolutions that take the bytes as they are. The range is found by the usual reductions.
+// Dense layers and convolutions on bytes whose scale and zero point come at run time. The range is found by
+// the usual reductions.
 #include <math.h>
 
 #include "backends/cpu/quantized.h"
@@ -7,95 +7,7 @@
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/tail.h"
 
-// ---- Parameters ----
-
-typedef struct Parameters {
-    DType dtype;
-    const float *scale;
-    const uint8_t *zero_point; // or NULL
-} Parameters;
-
-static const Value *integers_of(const Node *node) {
-    return node_is(node, "QuantizeLinear") ? node->outputs[0] : node->inputs[0];
-}
-
-static const Value *reals_of(const Node *node) {
-    return node_is(node, "QuantizeLinear") ? node->inputs[0] : node->outputs[0];
-}
-
-static bool is_dynamic_conversion(const Node *node) {
-    if ((!node_is(node, "QuantizeLinear") && !node_is(node, "DequantizeLinear")) || node_has_scaling(node))
-        return false;
-    const Tensor *scale = &node->inputs[1]->tensor;
-    int64_t precision = node_int(node, "precision");
-    return dtype_in(integers_of(node)->tensor.dtype, DTYPES_BYTE) &&
-           reals_of(node)->tensor.dtype == RABBET_FLOAT32 && scale->dtype == RABBET_FLOAT32 &&
-           tensor_count(scale) == 1 && (precision == 0 || precision == RABBET_FLOAT32);
-}
-
-static void plan_parameters(Planner *planner, const Node *node, Parameters *parameters) {
-    parameters->dtype = integers_of(node)->tensor.dtype;
-    plan_read(planner, &parameters->scale, node->inputs[1]);
-    if (node_input(node, 2))
-        plan_read(planner, &parameters->zero_point, node->inputs[2]);
-}
-
-static int32_t read_zero_point(const Parameters *parameters) {
-    uint8_t byte = parameters->zero_point ? *parameters->zero_point : 0;
-    return parameters->dtype == RABBET_INT8 ? (int8_t)byte : byte;
-}
-
-// ---- Conversions ----
-
-typedef struct DynamicConversion {
-    const IntegerKernels *kernels;
-    bool quantizes;
-    bool ties_away;
-    Parameters parameters;
-    float *reals;
-    uint8_t *integers;
-    int64_t count;
-    int64_t tasks;
-} DynamicConversion;
-
-static bool supports_conversion(const Node *node, const char **out_reason) {
-    (void)out_reason;
-    return is_dynamic_conversion(node);
-}
-
-static void convert(void *context, int64_t task, int worker) {
-    (void)worker;
-    const DynamicConversion *job = context;
-    Range range = split_range(job->count, LINE_BYTES, job->tasks, task);
-    DType dtype = job->parameters.dtype;
-    int32_t zero_point = read_zero_point(&job->parameters);
-    float low = (float)((dtype == RABBET_INT8 ? INT8_MIN : 0) - zero_point);
-    if (job->quantizes)
-        job->kernels->quantize(job->reals + range.begin, *job->parameters.scale,
-                               &(Rounder){low, low + UINT8_MAX, zero_point, job->ties_away}, dtype,
-                               job->integers + range.begin, range.end - range.begin);
-    else
-        job->kernels->dequantize(job->integers + range.begin, dtype, *job->parameters.scale, zero_point,
-                                 job->reals + range.begin, range.end - range.begin);
-}
-
-static void plan_conversion(Planner *planner, const void *compiled) {
-    const Node *node = compiled;
-    DynamicConversion *job = ARENA_NEW(planner->arena, DynamicConversion);
-    *job = (DynamicConversion){planner->kernels->integer, node_is(node, "QuantizeLinear"),
-                               node_int(node, "ties_away") != 0,
-                               .count = tensor_count(plan_tensor(planner, node->inputs[0]))};
-    job->tasks =
-        split_tasks(3.0 * (double)job->count / planner->kernels->lanes, job->count, planner->threads);
-    plan_parameters(planner, node, &job->parameters);
-    (job->quantizes ? plan_read : plan_write)(planner, &job->reals, reals_of(node));
-    (job->quantizes ? plan_write : plan_read)(planner, &job->integers, integers_of(node));
-    plan_tasks(planner, job->quantizes ? "quantize" : "dequantize", job->tasks, convert, job);
-}
-
-const StepKind dynamic_conversion_step = {supports_conversion, NULL, plan_conversion};
-
-// ---- Compiling a product ----
+// ---- Compiling ----
 
 typedef struct DynamicProduct {
     const Node *node;
@@ -130,7 +42,7 @@ static bool pays(const Compiler *compiler, const Node *node) {
     const Node *dequantize = node->inputs[0]->producer;
     if (node_is(node, "Conv") && (node_int(node, "group") != 1 || value_rank(node->outputs[0]) > 4))
         return false;
-    return node_is(dequantize, "DequantizeLinear") && is_dynamic_conversion(dequantize) &&
+    return node_is(dequantize, "DequantizeLinear") && conversion_is_dynamic(dequantize) &&
            compile_can_claim(compiler, dequantize) && node_float_or(node, "beta", 1) == 1 &&
            quantized_weights_suit(node->inputs[1], !is_by_columns(node)) &&
            layout_of(node).depth <= INTEGER_MAX_DEPTH;
@@ -167,7 +79,7 @@ static const void *compile(Compiler *compiler, const Node *node) {
     return self;
 }
 
-// ---- Running it ----
+// ---- Running ----
 
 // So many rows are finished while they are in the cache.
 enum { BAND_ROWS = 96 };
@@ -204,7 +116,7 @@ static void copy_window(const DynamicJob *job, const Strip *strip, int64_t x, ui
     Range across = axis_taps(&plane->x, x);
     int64_t together = plane->x.dilation == 1 ? across.end - across.begin : 1;
     if ((down.end - down.begin) * (across.end - across.begin) < plane->y.kernel * plane->x.kernel)
-        memset(to, read_zero_point(&job->parameters), job->gemm.right.depth);
+        memset(to, parameters_zero_point(&job->parameters), job->gemm.right.depth);
     for (int64_t i = down.begin; i < down.end; i++) {
         int64_t row = strip->image * plane->y.input + axis_position(&plane->y, strip->y, i);
         for (int64_t j = across.begin; j < across.end; j += together)
@@ -241,7 +153,8 @@ static void multiply(void *context, int64_t task, int worker) {
     const DynamicJob *job = context;
     Block block = gemm_split_block(&job->split, task);
     IntegerGemm gemm = job->gemm;
-    gemm.left_coding = coding_of(job->parameters.dtype == RABBET_INT8, read_zero_point(&job->parameters));
+    gemm.left_coding =
+        coding_of(job->parameters.dtype == RABBET_INT8, parameters_zero_point(&job->parameters));
     gemm.rescale = (Rescale){job->scales, job->epilogue.bias, true, {-INFINITY, INFINITY}};
     int64_t bands = divide_up(block.rows, BAND_ROWS);
     for (int64_t band = 0; band < bands; band++) {
@@ -257,7 +170,7 @@ static void multiply(void *context, int64_t task, int worker) {
     }
 }
 
-// ---- Planning it ----
+// ---- Planning ----
 
 static void plan_work(Planner *planner, DynamicJob *job) {
     const DynamicProduct *self = job->self;
@@ -285,7 +198,7 @@ static void plan(Planner *planner, const void *compiled) {
     job->self = self;
     plan_work(planner, job);
     plan_read(planner, &job->gemm.left, dequantize->inputs[0]);
-    plan_parameters(planner, dequantize, &job->parameters);
+    parameters_plan(planner, dequantize, &job->parameters);
     if (self->factor) {
         plan_read(planner, &job->factor, self->factor);
         job->factor_step = tensor_count(&self->factor->tensor) > 1;
