@@ -27,6 +27,10 @@ QuantizedInput quantized_input_take(Compiler *compiler, const Value *value) {
         coding_of(scaling.dtype == RABBET_INT8, (int32_t)scaling_zero_point(&scaling, 0))};
 }
 
+const uint8_t *quantized_input_zeros(Compiler *compiler, const QuantizedInput *input, int64_t count) {
+    return memset(arena_buffer(compiler->arena, count), input->coding.zero_point ^ input->coding.flip, count);
+}
+
 static const Node *following_clamp(const Compiler *compiler, const Value *value, Activation *out_clamp) {
     const Node *node = compile_follower(compiler, value);
     if (activation_of_node(node, out_clamp) && out_clamp->kind == ACTIVATION_CLAMP)
@@ -76,6 +80,25 @@ QuantizedOutput quantized_output_take(Compiler *compiler, const Value *value) {
 }
 
 // ---- Weights ----
+
+IntegerSource quantized_weights_layout(const Node *node) {
+    const Shape *shape = value_shape(node->inputs[1]);
+    if (node_is(node, "Conv")) {
+        int64_t depth = shape_product(shape, 1, shape->rank);
+        return (IntegerSource){.depth = depth,
+                               .columns = shape->dims[0] / node_int(node, "group"),
+                               .depth_stride = 1,
+                               .column_stride = depth,
+                               .taps = shape_product(shape, 2, shape->rank)};
+    }
+    bool is_transposed = node_int(node, "transB") != 0;
+    Dim depth = shape_dim(shape, is_transposed ? -1 : -2);
+    Dim columns = shape_dim(shape, is_transposed ? -2 : -1);
+    return (IntegerSource){.depth = depth,
+                           .columns = columns,
+                           .depth_stride = is_transposed ? 1 : columns,
+                           .column_stride = is_transposed ? depth : 1};
+}
 
 bool quantized_weights_suit(const Value *weights, int axis) {
     if (!match_quantized_weights(weights) || !match_dequantize(weights) ||

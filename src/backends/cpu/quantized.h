@@ -16,6 +16,9 @@ bool quantized_input_is_at_hand(const Compiler *compiler, const Value *value);
 // Has the step do so.
 QuantizedInput quantized_input_take(Compiler *compiler, const Value *value);
 
+// So many bytes that stand for 0, to read in the place of padding.
+const uint8_t *quantized_input_zeros(Compiler *compiler, const QuantizedInput *input, int64_t count);
+
 typedef struct QuantizedOutput {
     const Value *value;
     bool is_float; // there is no QuantizeLinear: the scale is 1, and the rounder only has bounds
@@ -29,6 +32,13 @@ bool quantized_output_is_at_hand(const Compiler *compiler, const Value *value);
 QuantizedOutput quantized_output_take(Compiler *compiler, const Value *value);
 
 // ---- Sums of products ----
+
+// How the right operand of a MatMul or a Gemm lies, or one group of a Conv's weights. It has no data or sign.
+IntegerSource quantized_weights_layout(const Node *node);
+// The axis of such weights along which the result's channels lie.
+static inline int quantized_weights_axis(const Node *node) {
+    return !node_is(node, "Conv") && !node_int(node, "transB");
+}
 
 // Whether these are constant bytes, with one scale or with one for each place along the axis.
 bool quantized_weights_suit(const Value *weights, int axis);

@@ -1,11 +1,12 @@
 #include "backends/cpu/sliding.h"
 
+#include "backends/cpu/operands.h"
 #include "ops/weights.h"
 
 bool sliding_supports(const Node *node, const char **out_reason) {
     int rank = value_rank(node->outputs[0]);
-    if (node->inputs[0]->tensor.dtype != RABBET_FLOAT32)
-        return step_refuse(out_reason, "it is not in float32");
+    if (!step_takes_float32(node->inputs[0], out_reason))
+        return false;
     if (rank < 3 || rank > 5)
         return step_refuse(out_reason, "it is not known to have one, two or three spatial axes");
     return node_int(node, "channels_last") || step_refuse(out_reason, "its channels do not come last");

@@ -1,6 +1,7 @@
 // MatMul and Gemm with a constant matrix on the right: the dense layer. Layers that read one input, such as
 // those for queries, keys and values, are one step, whose columns are theirs side by side.
 #include "backends/cpu/narrow.h"
+#include "backends/cpu/operands.h"
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/strassen.h"
 #include "backends/cpu/tail.h"
@@ -41,8 +42,8 @@ static bool supports(const Node *node, const char **out_reason) {
         return false;
     const Value *weights = node->inputs[1];
     const Value *bias = node_input(node, 2);
-    if (weights->tensor.dtype != RABBET_FLOAT32)
-        return step_refuse(out_reason, "it is not in float32");
+    if (!step_takes_float32(weights, out_reason))
+        return false;
     if (!value_is_weights(weights) || value_rank(weights) != 2 || tensor_count(&weights->tensor) == 0)
         return step_refuse(out_reason, "its right operand is not a constant matrix");
     if (node_int(node, "transA"))

@@ -21,31 +21,14 @@ static bool supports(const Node *node, const char **out_reason) {
     return dense_step.supports(node, out_reason) || sliding_supports_conv(node, out_reason);
 }
 
-static bool is_by_columns(const Node *node) {
-    return node_is(node, "Conv") || node_int(node, "transB");
-}
-
-static IntegerSource layout_of(const Node *node) {
-    const Shape *shape = value_shape(node->inputs[1]);
-    int64_t length = shape_product(shape, 1, shape->rank);
-    if (is_by_columns(node))
-        return (IntegerSource){.depth = length,
-                               .columns = shape->dims[0],
-                               .depth_stride = 1,
-                               .column_stride = length,
-                               .taps = shape_product(shape, 2, shape->rank)};
-    return (IntegerSource){
-        .depth = shape->dims[0], .columns = length, .depth_stride = length, .column_stride = 1};
-}
-
 static bool pays(const Compiler *compiler, const Node *node) {
     const Node *dequantize = node->inputs[0]->producer;
     if (node_is(node, "Conv") && (node_int(node, "group") != 1 || value_rank(node->outputs[0]) > 4))
         return false;
     return node_is(dequantize, "DequantizeLinear") && conversion_is_dynamic(dequantize) &&
            compile_can_claim(compiler, dequantize) && node_float_or(node, "beta", 1) == 1 &&
-           quantized_weights_suit(node->inputs[1], !is_by_columns(node)) &&
-           layout_of(node).depth <= INTEGER_MAX_DEPTH;
+           quantized_weights_suit(node->inputs[1], quantized_weights_axis(node)) &&
+           quantized_weights_layout(node).depth <= INTEGER_MAX_DEPTH;
 }
 
 static const Value *take_factor(Compiler *compiler, int64_t columns, const Value **sums) {
@@ -63,7 +46,7 @@ static const Value *take_factor(Compiler *compiler, int64_t columns, const Value
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
-    IntegerSource layout = layout_of(node);
+    IntegerSource layout = quantized_weights_layout(node);
     Scaling scaling = scaling_of(node->inputs[1]->producer);
     float *scales = ARENA_ARRAY(compiler->arena, float, layout.columns);
     for (int64_t i = 0; i < layout.columns; i++)

@@ -51,20 +51,20 @@ static bool pays(const Compiler *compiler, const Node *node) {
         return false;
     if (node->input_count == 1)
         return wide_average_is_at_hand(compiler, node);
-    int axis = is_dense(node) && !node_int(node, "transB");
+    int axis = quantized_weights_axis(node);
     return quantized_weights_suit(node->inputs[1], axis) &&
            wide_product_is_at_hand(compiler, node, value_shape(node->inputs[1])->dims[axis]);
 }
 
 static FilterSource dense_source(const Node *node) {
     const Dim *dims = value_shape(node->inputs[1])->dims;
-    int axis = !node_int(node, "transB");
+    int axis = quantized_weights_axis(node);
     return (FilterSource){node->inputs[1], dims[axis], 1, dims[!axis], 1};
 }
 
 static const int16_t *pack_weights(Compiler *compiler, const WideLayer *self) {
     const FilterSource *source = &self->source;
-    bool filters_last = is_dense(self->node) && !node_int(self->node, "transB");
+    bool filters_last = quantized_weights_axis(self->node) == 1;
     const int32_t *zero_points = quantized_weights_take(compiler, source->weights, source->filters);
     size_t bytes = (source->filters + FILTERS_AT_ONCE) * MAX(self->depth, source->taps) * sizeof(int16_t);
     const char *layout = arena_format(compiler->scratch, "int16 %d %" PRId64, filters_last, self->depth);

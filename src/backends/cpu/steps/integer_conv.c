@@ -37,20 +37,14 @@ static bool pays(const Compiler *compiler, const Node *node) {
 
 static const void *compile(Compiler *compiler, const Node *node) {
     FilterSource source = filter_source(node);
-    int64_t depth = source.channels * source.taps;
+    IntegerSource layout = quantized_weights_layout(node);
     Convolution *self = ARENA_NEW(compiler->arena, Convolution);
-    *self = (Convolution){node, quantized_product_take(compiler, node, depth, source.filters), source.groups};
-    IntegerSource layout = {.depth = depth,
-                            .columns = source.filters / source.groups,
-                            .depth_stride = 1,
-                            .column_stride = depth,
-                            .taps = source.taps};
+    *self = (Convolution){node, quantized_product_take(compiler, node, layout.depth, source.filters),
+                          source.groups};
     self->weights = quantized_weights_pack(compiler, source.weights, layout, source.groups);
-    Coding coding = self->product.input.coding;
     self->padding_bytes =
         source.channels * shape_dim(value_shape(source.weights), sliding_row_axis(node)) + INTEGER_ROW_SLACK;
-    self->padding = memset(arena_buffer(compiler->arena, self->padding_bytes),
-                           coding.zero_point ^ coding.flip, self->padding_bytes);
+    self->padding = quantized_input_zeros(compiler, &self->product.input, self->padding_bytes);
     return self;
 }
 

@@ -70,9 +70,7 @@ static const void *compile(Compiler *compiler, const Node *node) {
         }
     }
     self->weights = (const int32_t *)packed;
-    Coding coding = self->product.input.coding;
-    self->padding = memset(arena_buffer(compiler->arena, source.filters), coding.zero_point ^ coding.flip,
-                           source.filters);
+    self->padding = quantized_input_zeros(compiler, &self->product.input, source.filters);
     return self;
 }
 

@@ -31,34 +31,23 @@ static bool supports(const Node *node, const char **out_reason) {
     return dense_step.supports(node, out_reason) || matmul_step.supports(node, out_reason);
 }
 
-static IntegerSource right_layout(const Node *node) {
-    const Shape *shape = value_shape(node->inputs[1]);
-    bool is_transposed = node_int(node, "transB") != 0;
-    Dim depth = shape_dim(shape, is_transposed ? -1 : -2);
-    Dim columns = shape_dim(shape, is_transposed ? -2 : -1);
-    return (IntegerSource){.depth = depth,
-                           .columns = columns,
-                           .depth_stride = is_transposed ? 1 : columns,
-                           .column_stride = is_transposed ? depth : 1};
-}
-
 static bool has_weights(const Node *node) {
     return value_rank(node->inputs[1]) == 2 &&
-           quantized_weights_suit(node->inputs[1], !node_int(node, "transB"));
+           quantized_weights_suit(node->inputs[1], quantized_weights_axis(node));
 }
 
 static bool pays(const Compiler *compiler, const Node *node) {
     if (node_int(node, "transA") || value_rank(node->inputs[1]) < 2 ||
         !quantized_input_is_at_hand(compiler, node->inputs[0]))
         return false;
-    IntegerSource source = right_layout(node);
+    IntegerSource source = quantized_weights_layout(node);
     return source.columns > 0 && source.depth > 0 && source.depth <= INTEGER_MAX_DEPTH &&
            (has_weights(node) ||
             (value_rank(node->inputs[0]) >= 2 && quantized_input_is_at_hand(compiler, node->inputs[1])));
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
-    IntegerSource source = right_layout(node);
+    IntegerSource source = quantized_weights_layout(node);
     Multiplication *self = ARENA_NEW(compiler->arena, Multiplication);
     *self =
         (Multiplication){node, quantized_product_take(compiler, node, source.depth, source.columns), source};

@@ -97,15 +97,10 @@ static const void *compile(Compiler *compiler, const Node *node) {
                     panel_width(kernels, source.filters - first),
                     (int16_t *)packed.data + first * POINTS * channels + 2 * (filter - first));
     }
-    Coding coding = product.input.coding;
     IntegerWinograd *self = ARENA_NEW(compiler->arena, IntegerWinograd);
-    *self = (IntegerWinograd){
-        node,
-        product,
-        channels,
-        source.filters,
-        packed.data,
-        memset(arena_buffer(compiler->arena, channels), coding.zero_point ^ coding.flip, channels)};
+    *self = (IntegerWinograd){node,        product,
+                              channels,    source.filters,
+                              packed.data, quantized_input_zeros(compiler, &product.input, channels)};
     return self;
 }
 

@@ -2,6 +2,7 @@
 // sees its tensor as [outer, length, inner], and blends whole inner rows, or for bytes, picks them.
 #include "ops/resize.h"
 
+#include "backends/cpu/conversion.h"
 #include "backends/cpu/operands.h"
 #include "backends/cpu/steps/kinds.h"
 
@@ -17,7 +18,7 @@ typedef struct ResizeJob {
 } ResizeJob;
 
 static bool picks_bytes(const Node *node) {
-    return dtype_in(node->inputs[0]->tensor.dtype, DTYPE(INT8) | DTYPE(UINT8)) &&
+    return dtype_in(node->inputs[0]->tensor.dtype, DTYPES_BYTE) &&
            text_equal(node_string(node, "mode"), "nearest");
 }
 
