@@ -137,8 +137,6 @@ static double chain_cycles(const Chain *chain) {
 void chain_plan(Planner *planner, const Chain *chain) {
     const Shape *shape = plan_shape(planner, chain->output);
     int64_t count = shape_count(shape);
-    if (count == 0)
-        return;
     ChainJob *job = ARENA_NEW(planner->arena, ChainJob);
     job->kernels = planner->kernels;
     job->chain = chain;

@@ -39,7 +39,7 @@ typedef struct StepKind {
     bool (*supports)(const Node *node, const char **out_reason);
     // The node is claimed already. Returns what `plan` needs. Without this function, that is the node.
     const void *(*compile)(Compiler *compiler, const Node *node);
-    // Not called if every result of the step's nodes is empty.
+    // Not called if every result that leaves the step is empty.
     void (*plan)(Planner *planner, const void *compiled);
     // Optional: whether to take a node that it supports, rather than leave it to a later kind that does too.
     bool (*pays)(const Compiler *compiler, const Node *node);

@@ -175,8 +175,6 @@ static void plan_work(Planner *planner, DynamicJob *job) {
 static void plan(Planner *planner, const void *compiled) {
     const DynamicProduct *self = compiled;
     const Node *dequantize = self->node->inputs[0]->producer;
-    if (tensor_count(plan_tensor(planner, self->tail.output)) == 0)
-        return;
     DynamicJob *job = ARENA_NEW(planner->arena, DynamicJob);
     job->self = self;
     plan_work(planner, job);

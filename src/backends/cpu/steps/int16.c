@@ -223,8 +223,6 @@ static void plan(Planner *planner, const void *compiled) {
     const WideLayer *self = compiled;
     const FilterSource *source = &self->source;
     int64_t count = tensor_count(plan_tensor(planner, self->product.output));
-    if (count == 0)
-        return;
     bool has_rows = is_dense(self->node);
     WideJob *job = ARENA_NEW(planner->arena, WideJob);
     job->self = self;

@@ -77,8 +77,6 @@ static void run(void *context, int64_t task, int worker) {
 static void plan(Planner *planner, const void *compiled) {
     const Binary *self = compiled;
     const Shape *shape = plan_shape(planner, self->output.value);
-    if (shape_count(shape) == 0)
-        return;
     const IntegerKernels *kernels = planner->kernels->integer;
     BinaryJob *job = ARENA_NEW(planner->arena, BinaryJob);
     *job = (BinaryJob){self->multiplies ? kernels->multiply : kernels->add,

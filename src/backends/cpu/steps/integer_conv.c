@@ -168,8 +168,6 @@ static void run(void *context, int64_t task, int worker) {
 static void plan(Planner *planner, const void *compiled) {
     const Convolution *self = compiled;
     const QuantizedProduct *product = &self->product;
-    if (tensor_count(plan_tensor(planner, product->output)) == 0)
-        return;
     IntegerMatrix weights = self->weights[0];
     Plane plane = sliding_plane(planner, self->node);
     ConvolutionJob *job = ARENA_NEW(planner->arena, ConvolutionJob);

@@ -189,8 +189,6 @@ static size_t plan_pixels(const Planner *planner, DepthwiseJob *job) {
 static void plan(Planner *planner, const void *compiled) {
     const IntegerDepthwise *self = compiled;
     int64_t count = tensor_count(plan_tensor(planner, self->product.output));
-    if (count == 0)
-        return;
     int64_t lanes = planner->kernels->lanes;
     DepthwiseJob *job = ARENA_NEW(planner->arena, DepthwiseJob);
     *job = (DepthwiseJob){planner->kernels, self, sliding_plane(planner, self->node)};

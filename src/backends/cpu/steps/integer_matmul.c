@@ -131,8 +131,6 @@ static void plan(Planner *planner, const void *compiled) {
     int64_t depth = self->source.depth;
     int64_t columns = self->source.columns;
     int64_t rows = tensor_count(plan_tensor(planner, product->output)) / columns;
-    if (rows == 0)
-        return;
     MultiplicationJob *job = ARENA_NEW(planner->arena, MultiplicationJob);
     job->self = self;
     job->gemm = (IntegerGemm){planner->kernels,

@@ -125,8 +125,6 @@ static void run(void *context, int64_t task, int worker) {
 static void plan(Planner *planner, const void *compiled) {
     const IntegerPool *self = compiled;
     int64_t count = tensor_count(plan_tensor(planner, self->output.value));
-    if (count == 0)
-        return;
     PoolJob *job = ARENA_NEW(planner->arena, PoolJob);
     *job = (PoolJob){planner->kernels->integer_windows, self, sliding_plane(planner, self->node)};
     double taps = (double)job->plane.y.kernel * (double)job->plane.x.kernel;

@@ -200,8 +200,6 @@ static WindowAxis axis_of_tiles(WindowAxis axis) {
 // An odd number of tiles, and of cache lines for each, keeps the points in different sets of the cache.
 static void plan(Planner *planner, const void *compiled) {
     const IntegerWinograd *self = compiled;
-    if (tensor_count(plan_tensor(planner, self->product.output)) == 0)
-        return;
     Plane plane = sliding_plane(planner, self->node);
     WinogradJob *job = ARENA_NEW(planner->arena, WinogradJob);
     *job = (WinogradJob){planner->kernels,

@@ -77,8 +77,6 @@ static void plan(Planner *planner, const void *compiled) {
     const Node *node = compiled;
     const Node *dequantize = node->inputs[0]->producer;
     int64_t elements = tensor_count(plan_tensor(planner, node->outputs[0]));
-    if (elements == 0)
-        return;
     LookupJob *job = ARENA_NEW(planner->arena, LookupJob);
     *job = (LookupJob){&dequantize->inputs[0]->tensor, scaling_of(dequantize),
                        *plan_tensor(planner, node->inputs[1])};

@@ -228,8 +228,6 @@ static void plan_work(Planner *planner, MatMulJob *job) {
 static void plan(Planner *planner, const void *compiled) {
     const Fusion *fusion = compiled;
     const Tail *tail = &fusion->tail;
-    if (tensor_count(plan_tensor(planner, tail->output)) == 0)
-        return;
     MatMulJob *job = ARENA_NEW(planner->arena, MatMulJob);
     job->kernels = planner->kernels;
     job->scale = node_float_or(fusion->node, "alpha", 1);

@@ -271,8 +271,6 @@ static void plan(Planner *planner, const void *compiled) {
     RecurrentJob *job = ARENA_NEW(planner->arena, RecurrentJob);
     job->packing = describe_packing(planner->kernels, recurrence,
                                     plan_shape(planner, node->inputs[RECURRENT_INPUT_WEIGHTS]));
-    if (job->packing.layout.hidden == 0)
-        return;
     job->sweep = (Sweep){
         .kernels = planner->kernels,
         .recurrence = recurrence,
