@@ -18,6 +18,7 @@
     FAMILY(matmul_ops)           \
     FAMILY(ngram_ops)            \
     FAMILY(normalization_ops)    \
+    FAMILY(one_hot_ops)          \
     FAMILY(patch_ops)            \
     FAMILY(pooling_ops)          \
     FAMILY(quantize_ops)         \

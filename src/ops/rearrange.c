@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ops/families.h"
+#include "ops/transpose.h"
 #include "ops/walk.h"
 
 // Fills a dense tensor from elements that lie at the given strides.
@@ -18,11 +19,6 @@ static void copy_from_dense(void *to, const int64_t *to_strides, const Tensor *f
     copy_strided(to, to_strides, from->data, strides, &from->shape, dtype_size(from->dtype));
 }
 
-// The axis of the input that an axis of the output is.
-static int64_t permuted_axis(Ints perm, int rank, int axis) {
-    return perm.count > 0 ? perm.items[axis] : rank - 1 - axis;
-}
-
 static Error *infer_transpose(const OpCall *call) {
     const Shape *input = &call->inputs[0]->shape;
     Ints perm = node_ints(call->node, "perm");
@@ -33,7 +29,7 @@ static Error *infer_transpose(const OpCall *call) {
     call->outputs[0]->shape.rank = rank;
     unsigned seen = 0;
     for (int axis = 0; axis < rank; axis++) {
-        int64_t source = permuted_axis(perm, rank, axis);
+        int64_t source = transposed_axis(call->node, rank, axis);
         REQUIRE(source >= 0 && source < rank && !(seen >> source & 1),
                 "perm must name each of %d axes once, but its element %d is %" PRId64, rank, axis, source);
         seen |= 1U << source;
@@ -44,13 +40,9 @@ static Error *infer_transpose(const OpCall *call) {
 
 static Error *run_transpose(const OpCall *call) {
     const Tensor *input = call->inputs[0];
-    Ints perm = node_ints(call->node, "perm");
     int64_t strides[MAX_RANK];
-    int64_t permuted[MAX_RANK] = {0};
-    shape_strides(&input->shape, strides);
-    for (int axis = 0; axis < input->shape.rank; axis++)
-        permuted[axis] = strides[permuted_axis(perm, input->shape.rank, axis)];
-    copy_to_dense(call->outputs[0], input->data, permuted);
+    transposed_strides(call->node, &input->shape, strides);
+    copy_to_dense(call->outputs[0], input->data, strides);
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "passes/permutation.h"
 
+#include "ops/transpose.h"
 #include "passes/match.h"
 #include "passes/rewrite.h"
 
@@ -71,11 +72,10 @@ Value *match_transpose(const Value *value, Permutation *out_order) {
     const Node *node = produced_by(value, "Transpose");
     if (!node || value_rank(value) == RANK_UNKNOWN)
         return NULL;
-    Ints given = node_ints(node, "perm");
     int rank = value_rank(value);
     *out_order = (Permutation){.rank = rank};
     for (int axis = 0; axis < rank; axis++)
-        out_order->axes[axis] = given.count > 0 ? axis_from_front(given.items[axis], rank) : rank - 1 - axis;
+        out_order->axes[axis] = transposed_axis(node, rank, axis);
     return node->inputs[0];
 }
 

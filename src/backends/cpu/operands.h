@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/step.h"
+#include "ops/transpose.h"
 
 // For `supports`: whether the value is in float32. An omitted one passes.
 static inline bool step_takes_float32(const Value *value, const char **out_reason) {
@@ -24,19 +25,4 @@ static inline OpCall plan_op_call(const Planner *planner, const Node *node) {
     for (int slot = 0; slot < node->input_count; slot++)
         inputs[slot] = node->inputs[slot] ? plan_tensor(planner, node->inputs[slot]) : NULL;
     return (OpCall){node, inputs, node->input_count, .scratch = planner->arena};
-}
-
-// The axis of a Transpose's input that an axis of its output is.
-static inline int transposed_axis(const Node *transpose, int rank, int axis) {
-    Ints perm = node_ints(transpose, "perm");
-    return perm.count > 0 ? (int)perm.items[axis] : rank - 1 - axis;
-}
-
-// The strides with which a dense tensor reads as a Transpose's output, or for NULL, as itself.
-static inline void transposed_strides(const Node *transpose, const Shape *input,
-                                      int64_t out_strides[MAX_RANK]) {
-    int64_t strides[MAX_RANK];
-    shape_strides(input, strides);
-    for (int axis = 0; axis < input->rank; axis++)
-        out_strides[axis] = strides[transpose ? transposed_axis(transpose, input->rank, axis) : axis];
 }
