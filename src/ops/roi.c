@@ -14,6 +14,7 @@ enum { MAX_SAMPLES = 1 << 12 };
 typedef struct Strip {
     int64_t index;
     double weight;
+    double least_weight; // of those that it stands for, where the largest is taken
 } Strip;
 
 // One axis of the current region.
@@ -74,31 +75,33 @@ static Error *infer_roi(const OpCall *call) {
     return NULL;
 }
 
-// For an average, neighbouring samples share their strips.
-static void add_strip(const RoiJob *job, BinAxis *axis, int64_t bin, Strip strip) {
+// Neighbouring samples share their strips, so that a bin costs no more than the pixels under it. Only the
+// greatest of a pixel's weights, or for a negative pixel the least, can give the largest product.
+static void add_strip(const RoiJob *job, BinAxis *axis, int64_t bin, int64_t index, double weight) {
     int first = MAX(axis->bounds[bin], axis->strips.count - 2);
     for (int i = first; i < axis->strips.count; i++) {
         Strip *earlier = &axis->strips.items[i];
-        if (earlier->index == strip.index && (!job->takes_largest || earlier->weight == strip.weight)) {
-            earlier->weight += job->takes_largest ? 0 : strip.weight;
+        if (earlier->index == index) {
+            earlier->weight = job->takes_largest ? MAX(earlier->weight, weight) : earlier->weight + weight;
+            earlier->least_weight = MIN(earlier->least_weight, weight);
             return;
         }
     }
-    VECTOR_PUSH(job->call->scratch, &axis->strips, strip);
+    VECTOR_PUSH(job->call->scratch, &axis->strips, (Strip){index, weight, weight});
 }
 
 // One that lies outside the image counts as 0.
 static void add_sample(const RoiJob *job, BinAxis *axis, int64_t bin, float place, double weight) {
     if (!(place >= -1 && place <= (float)axis->pixels)) {
         if (job->takes_largest)
-            add_strip(job, axis, bin, (Strip){0, 0});
+            add_strip(job, axis, bin, 0, 0);
         return;
     }
     double inside = CLAMP(place, 0, (double)(axis->pixels - 1));
     int64_t low = (int64_t)inside;
     double fraction = inside - (double)low;
-    add_strip(job, axis, bin, (Strip){low, weight * (1 - fraction)});
-    add_strip(job, axis, bin, (Strip){MIN(low + 1, axis->pixels - 1), weight * fraction});
+    add_strip(job, axis, bin, low, weight * (1 - fraction));
+    add_strip(job, axis, bin, MIN(low + 1, axis->pixels - 1), weight * fraction);
 }
 
 static Error *plan_aligned(const RoiJob *job, BinAxis *axis, float from, float to) {
@@ -129,7 +132,7 @@ static void plan_whole_pixels(const RoiJob *job, BinAxis *axis, float from, floa
     for (int64_t bin = 0; bin < axis->bins; bin++) {
         int64_t end = clip_to_axis(axis, start + ceilf((float)(bin + 1) * bin_length));
         for (int64_t i = clip_to_axis(axis, start + floorf((float)bin * bin_length)); i < end; i++)
-            add_strip(job, axis, bin, (Strip){i, 1});
+            add_strip(job, axis, bin, i, 1);
         axis->bounds[bin + 1] = axis->strips.count;
     }
 }
@@ -147,8 +150,9 @@ pool_bin(const RoiJob *job, bool takes_largest, const Tensor *plane, int64_t row
         double part = takes_largest ? -INFINITY : 0;
         for (int x = across->bounds[column]; x < across->bounds[column + 1]; x++) {
             Strip strip = across->strips.items[x];
-            double value =
-                line.weight * strip.weight * real_at(plane, line.index * across->pixels + strip.index);
+            double pixel = real_at(plane, line.index * across->pixels + strip.index);
+            double value = takes_largest && pixel < 0 ? line.least_weight * strip.least_weight * pixel
+                                                      : line.weight * strip.weight * pixel;
             part = takes_largest ? MAX(value, part) : part + value;
         }
         result = takes_largest ? MAX(part, result) : result + part;

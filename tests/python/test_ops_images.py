@@ -76,6 +76,18 @@ def test_roi_align(opset, mode, ratio):
     check_op("RoiAlign", IMAGE, boxes, np.arange(20) % 2, opset=opset, mode=mode, **settings)
 
 
+def test_the_largest_of_many_samples_costs_no_more_than_the_pixels():
+    box, index = np.array([[0, 0, 3, 3]], "f"), np.array([0])
+    settings = {"mode": "max", "output_height": 3, "output_width": 3}
+    for image in (IMAGE, -1 - np.abs(IMAGE)):
+        check_op("RoiAlign", image, box * 0.7 + 0.9, index, sampling_ratio=16, **settings)
+    # Pair by pair, this is 10^11 products. No sample falls right on a middle pixel.
+    nearest = np.array([1, 1 - 2**-13, 1], "f")
+    ones = np.ones((1, 256, 3, 3), "f")
+    expected = ones * np.outer(nearest, nearest)
+    check_op("RoiAlign", ones, box, index, expected=expected, sampling_ratio=4096, **settings)
+
+
 def test_roi_edges():
     check_op("RoiAlign", IMAGE, floats(0, 4), np.arange(0))
     assert_refused("image 2", "RoiAlign", IMAGE, floats(1, 4), np.array([2]))
