@@ -1,5 +1,5 @@
-// The table of kernels. Every file in this folder is compiled once for each instruction set, and ends by
-// defining its group:
+// The table of kernels. Every file in this folder is compiled once for each instruction set, and most end
+// by defining a group:
 //
 //     const GemmKernels ISA_NAME(gemm_kernels) = {...};
 //
