@@ -10,6 +10,7 @@
 #include "passes/pass.h"
 #include "passes/permutation.h"
 #include "passes/rewrite.h"
+#include "passes/views.h"
 
 enum { MAX_STEPS = 6, MAX_BOUND_DEPTH = 8 };
 
@@ -191,8 +192,7 @@ static Value *build_shape_of(Builder *builder, const Value *value) {
 
 static Value *reshape_like_scores(Builder *builder, Value *mask, const Node *view) {
     Value *whole = build(builder, "Expand", mask, build_shape_of(builder, view->inputs[0]));
-    return build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), whole,
-                      build_shape_of(builder, view->outputs[0]));
+    return build_literal_reshape(builder, whole, build_shape_of(builder, view->outputs[0]));
 }
 
 // NULL if there is none.

@@ -4,6 +4,7 @@
 #include "passes/pass.h"
 #include "passes/permutation.h"
 #include "passes/rewrite.h"
+#include "passes/views.h"
 
 // Quantized weights stay packed only if the product reads them directly. With a quantized input it does so
 // already, and a Reshape would split the group.
@@ -30,9 +31,7 @@ static bool multiply_by_tied_weights(Node *node) {
     Value *leading = build_with(&builder, "Shape", ATTRIBUTES(int_attribute("end", -1)), x);
     Value *target = build_with(&builder, "Concat", ATTRIBUTES(int_attribute("axis", 0)), leading,
                                build_ints(&builder, INTS(dims[0])));
-    return rewrite_as(
-        &builder, node,
-        build_with(&builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), product, target));
+    return rewrite_as(&builder, node, build_literal_reshape(&builder, product, target));
 }
 
 // This comes before folding, which would copy the weights to transpose them.

@@ -8,6 +8,7 @@
 #include "passes/match.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
+#include "passes/views.h"
 
 typedef struct RowWrite {
     int port;
@@ -122,8 +123,7 @@ static Value *build_row_shape(Builder *builder, Value *stack) {
 }
 
 static Value *build_in_shape(Builder *builder, Value *value, Value *length, Value *row_shape) {
-    return build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), value,
-                      build_joined(builder, length, row_shape));
+    return build_literal_reshape(builder, value, build_joined(builder, length, row_shape));
 }
 
 // The rows that were written, among those that the loop did not touch. Without any trip the stack has 0 for

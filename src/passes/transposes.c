@@ -62,8 +62,7 @@ static bool reshape_first(Node *node) {
     Value *y = build_constant_reshape(&builder, source, &regrouped, node);
     if (!y && node_is(node, "Reshape") && node->inputs[1]->tensor.partial && !reshape_target_has(node, 0)) {
         Value *picks = build_ints(&builder, (Ints){back.axes, back.rank});
-        y = build_with(&builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), x,
-                       build(&builder, "Gather", node->inputs[1], picks));
+        y = build_literal_reshape(&builder, x, build(&builder, "Gather", node->inputs[1], picks));
     }
     return y && rewrite_as(&builder, node, build_transposed(&builder, y, &later));
 }
@@ -167,8 +166,7 @@ bool transpose_as_reshape(Node *node) {
     Value *y = build_constant_reshape(&builder, x, value_shape(node->outputs[0]), node);
     if (!y) {
         Value *picks = build_ints(&builder, (Ints){order.axes, order.rank});
-        y = build_with(&builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), x,
-                       build(&builder, "Gather", build(&builder, "Shape", x), picks));
+        y = build_literal_reshape(&builder, x, build(&builder, "Gather", build(&builder, "Shape", x), picks));
     }
     return rewrite_as(&builder, node, y);
 }

@@ -26,6 +26,10 @@ static bool must_be_same(const Shape *a, const Shape *b) {
     return a->rank == b->rank && a->rank != RANK_UNKNOWN && doubtful <= 1;
 }
 
+Value *build_literal_reshape(Builder *builder, Value *value, Value *shape) {
+    return build_with(builder, "Reshape", ATTRIBUTES(int_attribute("allowzero", 1)), value, shape);
+}
+
 Value *build_constant_reshape(Builder *builder, Value *value, const Shape *shape, const Node *original) {
     if (must_be_same(value_shape(value), shape))
         return value;

@@ -1,7 +1,10 @@
-// Reshapes whose target is a constant although the shapes have open dimensions.
+// The Reshapes that passes build.
 #pragma once
 
 #include "ops/builder.h"
+
+// To a shape that is computed, in which a 0 is a size like any other.
+Value *build_literal_reshape(Builder *builder, Value *value, Value *shape);
 
 // Gives `value` that shape, by numbers, copied dimensions and one -1, or returns NULL if those do not
 // suffice. `original` is the node whose work this does. -1 is ambiguous beside a copied dimension that turns
