@@ -242,7 +242,8 @@ def test_combined_suppression(sets, threshold, pads, clips):
     def function(boxes, scores):
         return tf.image.combined_non_max_suppression(boxes, scores, 2, 8, 0.2, threshold, pads, clips)
 
-    check_function(function, floats(2, 10, sets, 4), floats(2, 10, 3))
+    for count in 10, 0:
+        check_function(function, floats(2, count, sets, 4), floats(2, count, 3))
 
 
 # ---- Random numbers ----

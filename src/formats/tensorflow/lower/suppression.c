@@ -55,6 +55,12 @@ static Value *build_column(Builder *builder, Value *matrix, int column) {
     return build_taken(builder, matrix, 1, build_int(builder, column));
 }
 
+static Value *build_lengthened(Builder *builder, Value *list, Value *added_count, double fill) {
+    Value *first = build_size(builder, 0);
+    return build(builder, "Pad", list, build_joined(builder, 0, VALUES(first, added_count)),
+                 build_scalar(builder, list->tensor.dtype, fill), first);
+}
+
 // An image has one set of boxes, or one for each class. Each set is an image of its own to the core's op. So
 // many spare entries follow, which belong to no image.
 static Winners choose_within_classes(Lowering *lowering, Value *spare_count) {
@@ -70,20 +76,15 @@ static Winners choose_within_classes(Lowering *lowering, Value *spare_count) {
     Value *chosen =
         build(builder, "NonMaxSuppression", boxes, scores, list_input(lowering, MOST_PER_CLASS),
               lowering_input(lowering, OVERLAP_THRESHOLD), lowering_input(lowering, SCORE_THRESHOLD));
-    Value *count = build_dim(builder, chosen, 0);
-    Value *pads = build_joined(builder, 0, VALUES(build_size(builder, 0), spare_count));
-    chosen = build(builder, "Pad", chosen, pads, NULL, build_size(builder, 0));
-
     Value *set = build_column(builder, chosen, 0);
-    Value *is_real = build(builder, "Less", build_counting(builder, build_dim(builder, chosen, 0)), count);
+    Value *classes =
+        build(builder, "Add", build(builder, "Mod", set, sets), build_column(builder, chosen, 1));
+    Value *places = build_taken(builder, chosen, 1, build_ints(builder, INTS(0, 2)));
     Winners winners;
-    winners.images =
-        build(builder, "Where", is_real, build(builder, "Div", set, sets), build_int(builder, -1));
-    winners.classes = build(builder, "Mod", set, sets);
-    winners.classes = build(builder, "Add", winners.classes, build_column(builder, chosen, 1));
-    winners.boxes =
-        build(builder, "GatherND", boxes, build_taken(builder, chosen, 1, build_ints(builder, INTS(0, 2))));
-    winners.scores = build(builder, "GatherND", scores, chosen);
+    winners.images = build_lengthened(builder, build(builder, "Div", set, sets), spare_count, -1);
+    winners.classes = build_lengthened(builder, classes, spare_count, 0);
+    winners.boxes = build_lengthened(builder, build(builder, "GatherND", boxes, places), spare_count, 0);
+    winners.scores = build_lengthened(builder, build(builder, "GatherND", scores, chosen), spare_count, 0);
     return winners;
 }
 
