@@ -85,6 +85,7 @@ CASES = [
     case("Slice", X, fixed(3), fixed(1), fixed(2)),
     case("Slice", X, fixed(-1), fixed(-END), fixed(2), fixed(-2)),
     case("Slice", X, fixed(3), fixed(2**31), fixed(2), fixed(-1)),
+    case("Slice", X, ints(-2), ints(END), ints(2), ints(-1)),
     case("Slice", X, ints(1), ints(END), ints(-1), ints(END)),
     case("Slice", floats(2, 2, 3, 2, 2, 4), fixed(1, 3), fixed(END, 0), fixed(2, 5), fixed(1, -2)),
     *[case("Pad", X, fixed(0, 2, -1, 1, -1, 2), mode=mode) for mode in ("constant", "edge", "wrap")],

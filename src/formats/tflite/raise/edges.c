@@ -38,9 +38,7 @@ static int64_t find_mask(const Value *bounds, const Value *steps, int rank, bool
         Dim step = tensor_element(&steps->tensor, axis);
         if (!dim_is_known(bound) || !dim_is_known(step))
             continue;
-        // Exporters write the upper limit for the end when going backwards too.
-        bool is_limit = bound == INT32_MAX || bound == INT64_MAX;
-        bool is_far = step < 0 ? is_limit || bound <= -FAR : bound >= INT32_MAX;
+        bool is_far = step < 0 ? bound <= -FAR : bound >= INT32_MAX;
         bool is_open = is_end ? is_far : step > 0 && bound == 0;
         mask |= (int64_t)is_open << axis;
     }
@@ -77,6 +75,16 @@ static int count_leading_axes(const Node *node) {
     return last < EDGE_RANK ? (int)last + 1 : RANK_UNKNOWN;
 }
 
+// Exporters write the upper limit for the end when going backwards too.
+static Value *build_true_ends(Builder *builder, Value *ends, Value *steps) {
+    if (is_never_negative(steps))
+        return ends;
+    Value *is_limit = build(builder, "Or", build(builder, "Equal", ends, build_int(builder, INT32_MAX)),
+                            build(builder, "Equal", ends, build_int(builder, INT64_MAX)));
+    Value *is_to_front = build(builder, "And", is_limit, build_with_number(builder, "Less", steps, 0));
+    return build(builder, "Where", is_to_front, build_int(builder, -FAR), ends);
+}
+
 static Error *raise_strided(Raising *raising) {
     Builder *builder = raising->builder;
     const Node *node = raising->node;
@@ -89,6 +97,7 @@ static Error *raise_strided(Raising *raising) {
     Value *steps = node_input(node, SLICE_STEPS)
                        ? build_for_every_axis(builder, node->inputs[SLICE_STEPS], axes, rank, 1)
                        : build(builder, "Expand", build_size(builder, 1), build_size(builder, rank));
+    ends = build_true_ends(builder, ends, steps);
     TRY(builder_take_error(builder));
     if (rank > EDGE_RANK)
         return raise_axis_by_axis(raising, starts, ends, steps);
