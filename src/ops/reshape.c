@@ -2,12 +2,13 @@
 #include "ops/families.h"
 
 // Finds the size that -1 stands for. Open dimensions on both sides cancel where they are the same symbol.
+// So do zeros, which lets an empty batch be flattened as in TensorFlow.
 static Error *solve_open_dim(const Shape *input, Shape *target, int open_axis) {
     Shape rest = *input;
     Dim divisor = 1;
     for (int axis = 0; axis < target->rank; axis++) {
         Dim dim = axis == open_axis ? 1 : target->dims[axis];
-        for (int i = 0; i < rest.rank && !dim_is_known(dim); i++) {
+        for (int i = 0; i < rest.rank && (!dim_is_known(dim) || dim == 0); i++) {
             if (dim_same(rest.dims[i], dim))
                 rest.dims[i] = dim = 1;
         }

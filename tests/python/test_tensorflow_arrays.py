@@ -34,6 +34,7 @@ def test_telling_shapes():
 def test_changing_shapes(given):
     check_op("Reshape", tensor=X, shape=given([4, -1]))
     check_op("Reshape", tensor=floats(2, 0), shape=given([0, 5]))
+    check_function(lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), floats(0, 4, 3))
     check_op("Reshape", tensor=floats(1), shape=given([]))
     check_op("ExpandDims", input=X, axis=given(-2))
     check_op("BroadcastTo", input=floats(3, 1), shape=given([2, 3, 4]))
