@@ -44,7 +44,8 @@ void mutate_words(Mutant *mutant, Dice *dice) {
     if (mutant->size < width)
         return;
     uint8_t *word = mutant->data + width * roll(dice, mutant->size / width);
-    int64_t integer = roll_integer(dice);
+    // The codes of ops and options fill a byte.
+    int64_t integer = roll(dice, 6) == 0 ? (int64_t)roll(dice, UINT8_MAX) : roll_integer(dice);
     if (roll(dice, 8) == 0)
         memmove(word, mutant->data + width * roll(dice, mutant->size / width), width);
     else if (width == sizeof(float) && roll(dice, 8) == 0)
@@ -75,14 +76,33 @@ static Bytes encode_field(int number, WireType type, uint64_t integer, uint8_t b
     return (Bytes){buffer, size + varint_encode(integer, buffer + size)};
 }
 
-static void mutate_payload(Mutant *message, Record record, Dice *dice) {
+// Trades a field for one that was met at the same place in some earlier file: an op's name, an attribute or a
+// whole node. The result may be empty, and lasts until the next call.
+static Bytes trade(Bytes field, size_t place, Dice *dice) {
+    enum { PLACES = 1021, CHOICES = 32, MOST_BYTES = 255 };
+    static struct Kept {
+        uint8_t size;
+        uint8_t data[MOST_BYTES];
+    } kept[PLACES][CHOICES], former;
+    struct Kept *slot = &kept[place % PLACES][roll(dice, CHOICES)];
+    former = *slot;
+    if (field.size <= MOST_BYTES) {
+        slot->size = (uint8_t)field.size;
+        memcpy(slot->data, field.data, field.size);
+    }
+    return (Bytes){former.data, former.size};
+}
+
+static void mutate_message(Mutant *mutant, size_t place, Dice *dice);
+
+static void mutate_payload(Mutant *message, Record record, size_t place, Dice *dice) {
     size_t capacity = record.payload.size + MIN(message->capacity - message->size, record.payload.size + 16);
     uint8_t *field = malloc(2 * MAX_VARINT_BYTES + capacity);
     if (!field)
         return;
     Mutant payload = {field + 2 * MAX_VARINT_BYTES, record.payload.size, capacity};
     memcpy(payload.data, record.payload.data, payload.size);
-    mutate_protobuf(&payload, dice);
+    mutate_message(&payload, place, dice);
     size_t head = encode_field(record.number, WIRE_SIZED, payload.size, field).size;
     memmove(field + head, payload.data, payload.size);
     replace(message, record.whole, (Bytes){field, head + payload.size});
@@ -92,17 +112,20 @@ static void mutate_payload(Mutant *message, Record record, Dice *dice) {
 // What is no message is a name, a tensor's elements or a packed list.
 static void mutate_leaf(Mutant *leaf, Dice *dice) {
     uint8_t varint[MAX_VARINT_BYTES];
-    size_t choice = roll(dice, 4);
+    size_t choice = roll(dice, 5);
     if (choice == 0 && leaf->size > 0)
         replace(leaf, (Bytes){leaf->data + roll(dice, leaf->size), roll(dice, 2)},
                 (Bytes){varint, varint_encode(roll_integer(dice), varint)});
     else if (choice == 1)
         mutate_blindly(leaf);
+    else if (choice == 2)
+        leaf->size = roll(dice, 2) * roll(dice, leaf->size);
     else
         mutate_words(leaf, dice);
 }
 
-void mutate_protobuf(Mutant *mutant, Dice *dice) {
+// `place` is a hash of the numbers of the fields that lead to the message.
+static void mutate_message(Mutant *mutant, size_t place, Dice *dice) {
     Bytes message = {mutant->data, mutant->size};
     Record record = {0};
     Record other = {0};
@@ -112,6 +135,8 @@ void mutate_protobuf(Mutant *mutant, Dice *dice) {
         return;
     }
     uint8_t field[2 * MAX_VARINT_BYTES];
+    place = place * 31 + record.number;
+    Bytes stranger = trade(record.whole, place, dice);
     size_t choice = roll(dice, 24);
     if (choice == 0)
         replace(mutant, record.whole, (Bytes){0});
@@ -122,13 +147,19 @@ void mutate_protobuf(Mutant *mutant, Dice *dice) {
     else if (choice == 3)
         replace(mutant, (Bytes){record.whole.data, 0},
                 encode_field(1 + (int)roll(dice, 10), WIRE_VARINT, roll_integer(dice), field));
+    else if (choice < 8 && stranger.size > 0)
+        replace(mutant, (Bytes){record.whole.data, choice == 4 ? 0 : record.whole.size}, stranger);
     else if (record.wire_type == WIRE_VARINT)
         replace(mutant, record.whole, encode_field(record.number, WIRE_VARINT, roll_integer(dice), field));
     else if (record.wire_type == WIRE_SIZED)
-        mutate_payload(mutant, record, dice);
+        mutate_payload(mutant, record, place, dice);
     else
         replace(mutant, (Bytes){record.payload.data, sizeof(float)},
                 (Bytes){(const uint8_t *)&(float){roll_real(dice)}, sizeof(float)});
+}
+
+void mutate_protobuf(Mutant *mutant, Dice *dice) {
+    mutate_message(mutant, 0, dice);
 }
 
 void mutate_engine_file(Mutant *mutant, Dice *dice) {
