@@ -98,7 +98,8 @@ def fuzz(target, seconds):
     path = FOLDER / f"{target}.log"
     path.write_text(log)
     edges = ["0", *re.findall(r" cov: (\d+)", log)][-1]
-    print(f"{target:12} {executions:10} {edges:>7}  {'nothing' if is_clean else f'see {path}'}", flush=True)
+    found = "nothing" if is_clean else f"see {path}"
+    print(f"{target:12} {executions:10} {edges:>7}  {found}\n", end="", flush=True)
     return is_clean
 
 
