@@ -55,7 +55,8 @@ static void check_product(Harness *harness, int64_t rows, int64_t depth, int64_t
     GemmSource source = random_source(harness, depth, columns);
     Gemm gemm = random_gemm(harness, rows, &source, harness_between(harness, 0, 2));
     gemm.epilogue = harness_epilogue(harness, rows, columns);
-    GemmSplit split = gemm_split(harness->kernels, rows, depth, columns, (int)harness_between(harness, 1, 5));
+    GemmSplit split = gemm_split(harness->kernels, rows, &(PackedMatrix){NULL, depth, columns},
+                                 (int)harness_between(harness, 1, 5));
     for (int64_t task = 0; task < split.tasks; task++)
         gemm_multiply_block(&gemm, gemm_split_block(&split, task));
     compare_product(&gemm, &source, 1e-6 + 3e-8 * (double)depth);

@@ -29,7 +29,7 @@ static WindowAxis random_axis(Harness *harness, int64_t taps) {
 
 static Trial prepare(Harness *harness, const WinogradForm *form, Plane plane, int64_t filters, int threads) {
     Trial trial = {harness_floats(harness, filters * plane.channels * form->y.taps * form->x.taps)};
-    trial.weights = winograd_describe(harness->kernels, form, plane.channels, filters);
+    trial.weights = winograd_describe(harness->kernels, NULL, form, plane.channels, filters);
     float *packed = arena_buffer(harness->arena, winograd_packed_bytes(&trial.weights));
     winograd_pack(&trial.weights, trial.filters, packed, harness->arena);
     trial.weights.first.data = packed;
@@ -89,7 +89,7 @@ void time_winograd(Harness *harness) {
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         WindowAxis axis = axis_of(sizes[i][0], 3, 1, 1, 1);
         Plane plane = {axis, axis, 1, sizes[i][1]};
-        const WinogradForm *form = winograd_choose(harness->kernels, &plane, plane.channels);
+        const WinogradForm *form = winograd_choose(harness->kernels, NULL, &plane, plane.channels);
         if (!form)
             continue;
         Trial trial = prepare(harness, form, plane, plane.channels, 1);

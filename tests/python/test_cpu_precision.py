@@ -206,6 +206,22 @@ def test_bf16_rounds_both_operands_or_says_why_not(name, isa, monkeypatch):
     assert_close(program.run(feeds), expected)
 
 
+@pytest.mark.parametrize("isa", ["", "scalar"])
+@pytest.mark.parametrize(("channels", "filters", "side"), [(257, 130, 7), (128, 200, 14), (33, 70, 40)])
+def test_winograd_in_bf16_at_most_triples_the_error_of_rounding(isa, channels, filters, side, monkeypatch):
+    monkeypatch.setenv("RABBET_ISA", isa)
+    x, weights = np.maximum(floats(1, channels, side, side), 0), floats(filters, channels, 3, 3)
+
+    def run(x, weights, **options):
+        node = make_node("Conv", ["x", "w"], ["y"], pads=[1] * 4)
+        return Program(make_model([node], {"x": x}, ["y"], {"w": weights}), **options).run({"x": x})["y"]
+
+    to_bf16 = through(ml_dtypes.bfloat16)
+    exact = run(x, weights)
+    rounding = np.linalg.norm(run(to_bf16(x), to_bf16(weights)) - exact)
+    assert np.linalg.norm(run(x, weights, precision="bf16", threads=3) - exact) < 3 * rounding
+
+
 def test_a_model_that_gains_nothing_is_warned_of_once():
     model = make_model([make_node("Relu", ["x"], ["y"])], {"x": floats(3)}, ["y"])
     (warning,) = Program(model, precision="fp16").warnings

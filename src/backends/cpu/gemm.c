@@ -14,11 +14,6 @@ PackedMatrix gemm_pack(const Kernels *kernels, const GemmSource *source, float *
     return (PackedMatrix){memory, source->depth, source->columns};
 }
 
-// The depth as the kernels count it.
-static int64_t depth_in_words(const PackedMatrix *matrix) {
-    return matrix->bf16 ? divide_up(matrix->depth, 2) : matrix->depth;
-}
-
 // For each column of a NarrowPanel.
 static int64_t narrow_column_bytes(const PackedMatrix *matrix) {
     return divide_up(matrix->depth, matrix->group_depth) *
@@ -27,14 +22,14 @@ static int64_t narrow_column_bytes(const PackedMatrix *matrix) {
 
 size_t gemm_narrow_bytes(const Kernels *kernels, const PackedMatrix *matrix) {
     if (matrix->bf16)
-        return gemm_packed_floats(kernels, depth_in_words(matrix), matrix->columns) * sizeof(float);
+        return gemm_packed_floats(kernels, gemm_depth_words(matrix), matrix->columns) * sizeof(float);
     return round_up(matrix->columns, kernels->gemm->panel_columns) * narrow_column_bytes(matrix);
 }
 
 // A line more than a pass takes leaves room for the padding, and keeps the rows in different sets of the
 // cache.
 static int64_t staged_words(const PackedMatrix *matrix) {
-    return round_up(MIN(depth_in_words(matrix), PASS_DEPTH), 2 * LINE_FLOATS) + LINE_FLOATS;
+    return round_up(MIN(gemm_depth_words(matrix), PASS_DEPTH), 2 * LINE_FLOATS) + LINE_FLOATS;
 }
 
 size_t gemm_scratch_bytes(const Kernels *kernels, const PackedMatrix *matrix) {
@@ -69,7 +64,7 @@ static const float *panel_at(const Gemm *gemm, int64_t depth, int64_t column) {
     }
     if (right->columns - column < width)
         width = round_up(right->columns - column, gemm->kernels->lanes);
-    return right->data + column * depth_in_words(right) + depth * width;
+    return right->data + column * gemm_depth_words(right) + depth * width;
 }
 
 static void multiply_pass(const Gemm *gemm, int64_t depth, int64_t column, GemmPass *pass) {
@@ -124,7 +119,7 @@ static void sweep_columns(const Gemm *gemm, Block block, Sweep sweep, GemmPass *
 static GemmPass begin_pass(const Gemm *gemm, Block block) {
     return (GemmPass){
         .rows = block.rows,
-        .panel_stride = depth_in_words(&gemm->right) * gemm->kernels->gemm->panel_columns,
+        .panel_stride = gemm_depth_words(&gemm->right) * gemm->kernels->gemm->panel_columns,
         .low = gemm->epilogue.activation.alpha,
         .high = gemm->epilogue.activation.beta,
         .output_stride = gemm->output_stride,
@@ -136,7 +131,7 @@ static void multiply_in_bf16(const Gemm *gemm, Block block, GatheredRows left) {
     const PackedMatrix *right = &gemm->right;
     int64_t length = right->depth / left.segments;
     int64_t stride = staged_words(right);
-    int64_t pieces = divide_up(depth_in_words(right), PASS_DEPTH);
+    int64_t pieces = divide_up(gemm_depth_words(right), PASS_DEPTH);
     const float *starts[GEMM_BLOCK_ROWS];
     for (int64_t row = 0; row < block.rows; row++)
         starts[row] = (const float *)gemm->scratch + row * stride;
@@ -144,7 +139,7 @@ static void multiply_in_bf16(const Gemm *gemm, Block block, GatheredRows left) {
     pass.starts = starts;
     pass.segments = 1;
     for (int64_t i = 0; i < pieces; i++) {
-        Range words = split_range(depth_in_words(right), 16, pieces, i);
+        Range words = split_range(gemm_depth_words(right), 16, pieces, i);
         Range rest = {2 * words.begin, MIN(2 * words.end, right->depth)};
         for (Range run; split_next_run(&rest, length, &run);) {
             const float *const *sources = left.starts + run.begin / length * block.rows;
@@ -200,15 +195,39 @@ void gemm_multiply(const Gemm *gemm) {
 
 // ---- Splitting ----
 
+// Tasks that share rows each stage them, so the columns are cut only where rows are few, and then once for
+// each thread.
+GemmSplit gemm_split_staged(GemmSplit split, double cycles, int threads) {
+    enum { LEAST_ROWS = 48 };
+    int64_t panels = divide_up(split.columns, split.column_unit);
+    int64_t tiles = divide_up(split.rows, split.row_unit);
+    int64_t tasks = split_tasks(cycles, tiles * panels, threads);
+    int64_t busy = MIN(tasks, threads);
+    split.is_by_rows = true;
+    split.row_parts = CLAMP(split.rows / LEAST_ROWS, 1, tasks);
+    split.column_parts = 1;
+    if (split.row_parts >= busy) {
+        split.row_parts -= split.row_parts % busy;
+    } else {
+        split.column_parts = MIN(busy, panels);
+        split.row_parts = MIN(divide_up(busy, split.column_parts), tiles);
+    }
+    split.tasks = split.row_parts * split.column_parts;
+    return split;
+}
+
 // Every thread reads the whole of one operand, so the larger is the one to share out.
-GemmSplit gemm_split(const Kernels *kernels, int64_t rows, int64_t depth, int64_t columns, int threads) {
+GemmSplit gemm_split(const Kernels *kernels, int64_t rows, const PackedMatrix *right, int threads) {
     // With fewer rows than this, a block waits for its weights rather than for its arithmetic.
     enum { LEAST_ROWS = 24, MEMORY_BOUND_ROWS = 4 };
+    int64_t columns = right->columns;
     GemmSplit split = {rows, columns, GEMM_TILE_ROWS, pass_columns(kernels->gemm, rows, INT64_MAX)};
     int64_t column_units = divide_up(columns, split.column_unit);
     int64_t most_row_parts = divide_up(rows, LEAST_ROWS);
-    double cycles =
-        (double)MAX(rows, MEMORY_BOUND_ROWS) * (double)(depth + 8) * (double)columns / (2 * kernels->lanes);
+    double cycles = (double)MAX(rows, MEMORY_BOUND_ROWS) * (double)(gemm_depth_words(right) + 8) *
+                    (double)columns / (2 * kernels->lanes);
+    if (right->bf16)
+        return gemm_split_staged(split, cycles, threads);
     int64_t tasks = split_tasks(cycles, most_row_parts * column_units, threads);
 
     split.row_parts = divide_up(rows, GEMM_BLOCK_ROWS);

@@ -21,6 +21,11 @@ static inline bool gemm_has_floats(const PackedMatrix *matrix) {
     return matrix->bits == 0 && !matrix->bf16;
 }
 
+// The depth as the kernels count it.
+static inline int64_t gemm_depth_words(const PackedMatrix *matrix) {
+    return matrix->bf16 ? divide_up(matrix->depth, 2) : matrix->depth;
+}
+
 // The size of any other matrix.
 size_t gemm_narrow_bytes(const Kernels *kernels, const PackedMatrix *matrix);
 // What a task needs to multiply by the matrix, aligned to a cache line. For float32 it is 0.
@@ -64,7 +69,7 @@ enum { GEMM_BLOCK_ROWS = 144 };
 // Like gemm_multiply_block, for at most GEMM_BLOCK_ROWS rows. `gemm->left` is not used.
 void gemm_multiply_gathered(const Gemm *gemm, Block block, GatheredRows left);
 
-// A product's output cut into blocks, a task for each, none with more than GEMM_BLOCK_ROWS rows.
+// A product's output cut into blocks, a task for each. In float32 none has more than GEMM_BLOCK_ROWS rows.
 typedef struct GemmSplit {
     int64_t rows;
     int64_t columns;
@@ -76,6 +81,8 @@ typedef struct GemmSplit {
     int64_t tasks;
 } GemmSplit;
 
-// For an output that is not empty.
-GemmSplit gemm_split(const Kernels *kernels, int64_t rows, int64_t depth, int64_t columns, int threads);
+// For an output that is not empty. The matrix needs no data.
+GemmSplit gemm_split(const Kernels *kernels, int64_t rows, const PackedMatrix *right, int threads);
+// For a product whose rows are first converted. Completes a split that has its sizes and units.
+GemmSplit gemm_split_staged(GemmSplit split, double cycles, int threads);
 Block gemm_split_block(const GemmSplit *split, int64_t task);

@@ -175,27 +175,11 @@ void integer_gemm_multiply(const IntegerGemm *gemm, Block block, void *scratch) 
 
 // ---- Splitting ----
 
-// Tasks that share rows each stage them, so the columns are cut only where rows are few, and then once for
-// each thread.
 GemmSplit integer_gemm_split(const Kernels *kernels, int64_t rows, int64_t depth, int64_t columns,
                              int threads) {
-    enum { LEAST_ROWS = 48, MEMORY_BOUND_ROWS = 3, RESCALING_DEPTH = 16 };
-    const IntegerGemmKernels *own = kernels->integer_gemm;
-    GemmSplit split = {rows, columns, INTEGER_TILE_ROWS, own->panel_columns, .is_by_rows = true};
-    int64_t panels = divide_up(columns, own->panel_columns);
+    enum { MEMORY_BOUND_ROWS = 3, RESCALING_DEPTH = 16 };
     double cycles = (double)MAX(rows, MEMORY_BOUND_ROWS) * (double)(depth + RESCALING_DEPTH) *
-                    (double)columns / (kernels->lanes * (own->has_dot_product ? 8 : 4));
-    int64_t tiles = divide_up(rows, INTEGER_TILE_ROWS);
-    int64_t tasks = split_tasks(cycles, tiles * panels, threads);
-    int64_t busy = MIN(tasks, threads);
-    split.row_parts = CLAMP(rows / LEAST_ROWS, 1, tasks);
-    split.column_parts = 1;
-    if (split.row_parts >= busy) {
-        split.row_parts -= split.row_parts % busy;
-    } else {
-        split.column_parts = MIN(busy, panels);
-        split.row_parts = MIN(divide_up(busy, split.column_parts), tiles);
-    }
-    split.tasks = split.row_parts * split.column_parts;
-    return split;
+                    (double)columns / (kernels->lanes * (kernels->integer_gemm->has_dot_product ? 8 : 4));
+    return gemm_split_staged(
+        (GemmSplit){rows, columns, INTEGER_TILE_ROWS, kernels->integer_gemm->panel_columns}, cycles, threads);
 }

@@ -125,19 +125,26 @@ void narrow_pack_halves(const Kernels *kernels, const GemmSource *source, uint8_
     }
 }
 
+void narrow_round_panel(const Bf16Kernels *bf16, const float *panel, int64_t depth, int64_t width,
+                        uint16_t *to) {
+    enum { WIDEST_PANEL = 64 };
+    for (int64_t row = 0; row < depth; row += 2, panel += 2 * width, to += 2 * width) {
+        float paired[2 * WIDEST_PANEL];
+        for (int64_t i = 0; i < width; i++) {
+            paired[2 * i] = panel[i];
+            paired[2 * i + 1] = row + 1 < depth ? panel[width + i] : 0;
+        }
+        bf16->round(paired, to, 2 * width);
+    }
+}
+
 void narrow_pack_bf16(const Kernels *kernels, const GemmSource *source, uint16_t *memory, Arena *scratch) {
     int64_t whole = kernels->gemm->panel_columns;
-    int64_t depth = round_up(source->depth, 2);
-    float *panel = ARENA_ARRAY(scratch, float, depth *whole);
-    float *paired = ARENA_ARRAY(scratch, float, depth *whole);
+    float *panel = ARENA_ARRAY(scratch, float, source->depth *whole);
     for (int64_t column = 0; column < source->columns; column += whole) {
         int64_t width = pack_float_panel(kernels, *source, column, panel);
-        for (int64_t row = 0; row < depth; row++) {
-            float *to = paired + row / 2 * 2 * width + row % 2;
-            for (int64_t i = 0; i < width; i++)
-                to[2 * i] = row < source->depth ? panel[row * width + i] : 0;
-        }
-        convert_elements(memory + column * depth, RABBET_BFLOAT16, paired, RABBET_FLOAT32, depth * width);
+        narrow_round_panel(isa_bf16(kernels), panel, source->depth, width,
+                           memory + column * round_up(source->depth, 2));
     }
 }
 
@@ -163,14 +170,19 @@ static bool find_grain(const Node *dequantize, const GemmSource *source, Grain *
     return true;
 }
 
-// Small weights stay in the cache as they are, and a short depth leaves little to gain.
+const Bf16Kernels *narrow_bf16(const Compiler *compiler, int64_t depth) {
+    enum { LEAST_DEPTH = 32 }; // a shorter one leaves little to gain
+    return compiler->precision == RABBET_PRECISION_BF16 && depth >= LEAST_DEPTH ? isa_bf16(compiler->kernels)
+                                                                                : NULL;
+}
+
+// Small weights stay in the cache as they are.
 static bool choose_for_floats(const Compiler *compiler, PackedMatrix *matrix) {
-    enum { LEAST_HALVED_WEIGHTS = 32 << 10, LEAST_BF16_DEPTH = 32 };
+    enum { LEAST_HALVED_WEIGHTS = 32 << 10 };
     if (compiler->precision == RABBET_PRECISION_FP16 &&
         matrix->depth * matrix->columns >= LEAST_HALVED_WEIGHTS)
         matrix->bits = 16;
-    if (compiler->precision == RABBET_PRECISION_BF16 && matrix->depth >= LEAST_BF16_DEPTH)
-        matrix->bf16 = isa_bf16(compiler->kernels);
+    matrix->bf16 = narrow_bf16(compiler, matrix->depth);
     return !gemm_has_floats(matrix);
 }
 

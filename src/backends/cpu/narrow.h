@@ -8,6 +8,8 @@
 // The source says how the weights lie, seen as a matrix from their first axis to the rest, and needs no data.
 // False if they are better packed as floats. Otherwise the step may release the weights.
 bool narrow_compile(Compiler *compiler, const Value *weights, GemmSource source, PackedMatrix *out_matrix);
+// The kernels for a product of this depth, if it is to be in bfloat16. Otherwise NULL.
+const Bf16Kernels *narrow_bf16(const Compiler *compiler, int64_t depth);
 
 // ---- The packing itself. Memory has room for gemm_narrow_bytes. ----
 
@@ -30,3 +32,6 @@ typedef struct QuantizedSource {
 void narrow_pack_integers(const Kernels *kernels, const QuantizedSource *source, uint8_t *memory);
 void narrow_pack_halves(const Kernels *kernels, const GemmSource *source, uint8_t *memory, Arena *scratch);
 void narrow_pack_bf16(const Kernels *kernels, const GemmSource *source, uint16_t *memory, Arena *scratch);
+// Makes one panel of that from a panel of floats.
+void narrow_round_panel(const Bf16Kernels *bf16, const float *panel, int64_t depth, int64_t width,
+                        uint16_t *to);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "backends/cpu/narrow.h"
+
 enum { MOST_POINTS = WINOGRAD_MOST_POINTS };
 
 static int form_points(const WinogradForm *form) {
@@ -12,40 +14,50 @@ static int64_t count_tiles(const WinogradForm *form, const Plane *plane) {
     return plane->images * winograd_tiles(form->y, &plane->y) * winograd_tiles(form->x, &plane->x);
 }
 
+// Four points about double the error of rounding. Six would multiply it tenfold, so they stay in float32.
+static const Bf16Kernels *form_bf16(const WinogradForm *form, const Bf16Kernels *bf16) {
+    return form->y.points <= 4 && form->x.points <= 4 ? bf16 : NULL;
+}
+
 // ---- The cost model, in cycles ----
 
 // Weights are used once in a run, so they come from memory; fetching them mostly overlaps the arithmetic.
-static double product_cycles(const Kernels *kernels, double rows, double depth, int64_t filters) {
+static double product_cycles(const Kernels *kernels, bool is_bf16, double rows, double depth,
+                             int64_t filters) {
     enum { PRODUCTS_FOR_CYCLE = 2, TILE_OVERHEAD = 6 };
     double bytes_for_cycle = kernels->lanes > 8 ? 8 : 5; // wider vectors come with faster memory
     double vectors = (double)divide_up(filters, kernels->lanes);
-    double arithmetic = rows * (depth + TILE_OVERHEAD) * vectors / PRODUCTS_FOR_CYCLE;
-    double memory = depth * vectors * kernels->lanes * sizeof(float) / bytes_for_cycle;
+    double words = is_bf16 ? depth / 2 : depth;
+    double rounding = is_bf16 ? rows * depth / kernels->lanes : 0;
+    double arithmetic = rows * (words + TILE_OVERHEAD) * vectors / PRODUCTS_FOR_CYCLE + rounding;
+    double memory = words * vectors * kernels->lanes * sizeof(float) / bytes_for_cycle;
     return MAX(arithmetic, memory) + MIN(arithmetic, memory) / 4;
 }
 
-static double form_cycles(const Kernels *kernels, const WinogradForm *form, const Plane *plane,
+static double form_cycles(const Kernels *kernels, bool is_bf16, const WinogradForm *form, const Plane *plane,
                           int64_t filters) {
     // For each point: transforming a vector and moving it through the cache, and starting a product.
     enum { VECTOR_CYCLES = 4, PRODUCT_CYCLES = 200 };
     double tiles = (double)count_tiles(form, plane);
     double vectors =
         (double)(divide_up(plane->channels, kernels->lanes) + divide_up(filters, kernels->lanes));
-    return form_points(form) * (product_cycles(kernels, tiles, (double)plane->channels, filters) +
+    return form_points(form) * (product_cycles(kernels, is_bf16, tiles, (double)plane->channels, filters) +
                                 tiles * (vectors + 1) * VECTOR_CYCLES + PRODUCT_CYCLES);
 }
 
-const WinogradForm *winograd_choose(const Kernels *kernels, const Plane *plane, int64_t filters) {
+const WinogradForm *winograd_choose(const Kernels *kernels, const Bf16Kernels *bf16, const Plane *plane,
+                                    int64_t filters) {
     // The direct sums are more exact and their weights smaller, so they win a near tie.
     const double least_gain = 1.15;
     double depth = (double)(plane->y.kernel * plane->x.kernel * plane->channels);
-    double best_cycles = product_cycles(kernels, (double)plane_pixels(plane), depth, filters) / least_gain;
+    double best_cycles =
+        product_cycles(kernels, bf16, (double)plane_pixels(plane), depth, filters) / least_gain;
     const WinogradForm *best = NULL;
     for (int i = 0; i < kernels->winograd->form_count; i++) {
         const WinogradForm *form = &kernels->winograd->forms[i];
         if (form->y.taps != plane->y.kernel || form->x.taps != plane->x.kernel)
             continue;
-        double cycles = form_cycles(kernels, form, plane, filters);
+        double cycles = form_cycles(kernels, form_bf16(form, bf16), form, plane, filters);
         if (cycles < best_cycles) {
             best_cycles = cycles;
             best = form;
@@ -93,12 +105,11 @@ static void evaluate_at(const Kernels *kernels, const Evaluation *evaluation, in
     kernels->reduction->blend(&blend, taps, to, (Range){0, 1});
 }
 
-WinogradWeights winograd_describe(const Kernels *kernels, const WinogradForm *form, int64_t channels,
-                                  int64_t filters) {
-    return (WinogradWeights){kernels,
-                             form,
-                             {NULL, channels, filters},
-                             odd_lines(gemm_packed_floats(kernels, channels, filters), LINE_FLOATS)};
+WinogradWeights winograd_describe(const Kernels *kernels, const Bf16Kernels *bf16, const WinogradForm *form,
+                                  int64_t channels, int64_t filters) {
+    PackedMatrix first = {NULL, channels, filters, .bf16 = form_bf16(form, bf16)};
+    int64_t words = gemm_packed_floats(kernels, gemm_depth_words(&first), filters);
+    return (WinogradWeights){kernels, form, first, odd_lines(words, LINE_FLOATS)};
 }
 
 size_t winograd_packed_bytes(const WinogradWeights *weights) {
@@ -113,8 +124,11 @@ void winograd_pack(const WinogradWeights *layout, const void *weights, float *pa
     int64_t filters = layout->first.columns;
     int64_t taps = form->y.taps * form->x.taps;
     int64_t panel_columns = kernels->gemm->panel_columns;
-    float *panel = arena_buffer(scratch, (taps + form->x.taps) * channels * panel_columns * sizeof(float));
+    float *panel =
+        arena_buffer(scratch, (taps + form->x.taps + 1) * channels * panel_columns * sizeof(float));
     float *row = panel + taps * channels * panel_columns;
+    float *unrounded = row + form->x.taps * channels * panel_columns;
+    const Bf16Kernels *bf16 = layout->first.bf16;
     Evaluation down = evaluation_of(form->y);
     Evaluation across = evaluation_of(form->x);
     for (int64_t filter = 0; filter < filters; filter += panel_columns) {
@@ -127,12 +141,15 @@ void winograd_pack(const WinogradWeights *layout, const void *weights, float *pa
                              .scale = 1};
         gemm_pack(kernels, &source, panel);
         int64_t tap_floats = gemm_packed_floats(kernels, channels, source.columns);
-        float *to = packed + filter * channels;
+        float *to = packed + filter * gemm_depth_words(&layout->first);
         for (int i = 0; i < form->y.points; i++) {
             evaluate_at(kernels, &down, i, panel, form->x.taps * tap_floats, row);
-            for (int j = 0; j < form->x.points; j++)
-                evaluate_at(kernels, &across, j, row, tap_floats,
-                            to + (i * form->x.points + j) * layout->point_stride);
+            for (int j = 0; j < form->x.points; j++) {
+                float *point = to + (i * form->x.points + j) * layout->point_stride;
+                evaluate_at(kernels, &across, j, row, tap_floats, bf16 ? unrounded : point);
+                if (bf16)
+                    narrow_round_panel(bf16, unrounded, channels, tap_floats / channels, (uint16_t *)point);
+            }
         }
     }
 }
@@ -165,7 +182,7 @@ WinogradSplit winograd_split(const WinogradWeights *weights, const Plane *plane,
     int64_t fitting = BLOCK_BYTES / (points * tile_stride(weights, 1) * (int64_t)sizeof(float));
     int64_t block = fitting >= LEAST_TILES ? MIN(fitting, GEMM_BLOCK_ROWS) : WIDE_BLOCK_TILES;
     int64_t panels = divide_up(weights->first.columns, kernels->gemm->panel_columns);
-    double cycles = form_cycles(kernels, weights->form, plane, weights->first.columns);
+    double cycles = form_cycles(kernels, weights->first.bf16, weights->form, plane, weights->first.columns);
     int64_t busy = MIN(split_tasks(cycles, tiles * panels, threads), threads);
 
     WinogradSplit split = {tiles, divide_up(tiles, block), 1};
@@ -177,7 +194,8 @@ WinogradSplit winograd_split(const WinogradWeights *weights, const Plane *plane,
         split.tile_parts = CLAMP(busy / split.filter_parts, split.tile_parts, tiles);
     }
     split.tasks = split.tile_parts * split.filter_parts;
-    split.scratch_floats = (points + 1) * point_stride(weights, &split);
+    split.scratch_floats = (points + 1) * point_stride(weights, &split) +
+                           (int64_t)(gemm_scratch_bytes(kernels, &weights->first) / sizeof(float));
     return split;
 }
 
@@ -192,10 +210,14 @@ void winograd_convolve(const WinogradWeights *weights, const WinogradImages *ima
     Spectrum inputs = {scratch + products.point_stride, products.point_stride, products.tile_stride};
     form->evaluate(images, tiles, inputs);
 
-    int64_t depth = weights->first.depth;
-    const float *first = weights->first.data + filters.begin * depth;
-    Gemm gemm = {weights->kernels, .left_stride = inputs.tile_stride, .rows = tiles.end - tiles.begin,
-                 .right = {first, depth, filters.end - filters.begin}, .output_stride = products.tile_stride};
+    const float *first = weights->first.data + filters.begin * gemm_depth_words(&weights->first);
+    Gemm gemm = {weights->kernels,
+                 .left_stride = inputs.tile_stride,
+                 .rows = tiles.end - tiles.begin,
+                 .right = weights->first,
+                 .output_stride = products.tile_stride,
+                 .scratch = inputs.data + form_points(form) * inputs.point_stride};
+    gemm.right.columns = filters.end - filters.begin;
     for (int point = 0; point < form_points(form); point++) {
         gemm.left = inputs.data + point * inputs.point_stride;
         gemm.right.data = first + point * weights->point_stride;

@@ -6,7 +6,9 @@
 #include "base/arena.h"
 
 // The fastest form for a convolution with strides of 1, or NULL if the direct one would be faster.
-const WinogradForm *winograd_choose(const Kernels *kernels, const Plane *plane, int64_t filters);
+// Given `bf16`, the products are in bfloat16 wherever that is accurate enough.
+const WinogradForm *winograd_choose(const Kernels *kernels, const Bf16Kernels *bf16, const Plane *plane,
+                                    int64_t filters);
 
 typedef struct WinogradWeights {
     const Kernels *kernels;
@@ -16,8 +18,8 @@ typedef struct WinogradWeights {
 } WinogradWeights;
 
 // Without their data, which takes winograd_packed_bytes.
-WinogradWeights winograd_describe(const Kernels *kernels, const WinogradForm *form, int64_t channels,
-                                  int64_t filters);
+WinogradWeights winograd_describe(const Kernels *kernels, const Bf16Kernels *bf16, const WinogradForm *form,
+                                  int64_t channels, int64_t filters);
 size_t winograd_packed_bytes(const WinogradWeights *weights);
 // From [filter][channel][tap], at any alignment.
 void winograd_pack(const WinogradWeights *layout, const void *weights, float *packed, Arena *scratch);

@@ -192,8 +192,7 @@ static Layer *plan(Planner *planner, const Filters *base, Plane plane) {
                                                           (filters->stretches * sizeof(float *) + edge_bytes);
     layer_split(layer, planner, (double)weights.depth / 2, PIXEL_UNIT, weights.columns);
     if (filters->groups == 1 && !filters->is_dots && !layer_is_empty(layer)) {
-        self->split = gemm_split(planner->kernels, plane_pixels(&plane), weights.depth, weights.columns,
-                                 planner->threads);
+        self->split = gemm_split(planner->kernels, plane_pixels(&plane), &weights, planner->threads);
         layer->tasks = self->split.tasks;
         layer->block = block_of_gemm;
     }

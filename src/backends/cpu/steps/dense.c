@@ -214,7 +214,9 @@ static void plan_split(Planner *planner, const Dense *dense, DenseJob *job) {
     if (job->uses_strassen)
         scratch_bytes = strassen_scratch_floats(kernels) * sizeof(float);
     else
-        job->split = gemm_split(kernels, rows, depth, columns, planner->threads);
+        job->split =
+            gemm_split(kernels, rows, &(PackedMatrix){NULL, depth, columns, .bf16 = job->gemms[0].right.bf16},
+                       planner->threads);
     if (scratch_bytes > 0)
         plan_worker_scratch(planner, &job->scratch, scratch_bytes);
 }

@@ -212,7 +212,7 @@ static void plan_work(Planner *planner, MatMulJob *job) {
     int64_t columns = job->right.outer;
     int64_t products = axes_positions(&job->batch);
     int threads = products % planner->threads == 0 || products > 4 * planner->threads ? 1 : planner->threads;
-    job->split = gemm_split(kernels, rows, job->depth, columns, threads);
+    job->split = gemm_split(kernels, rows, &(PackedMatrix){NULL, job->depth, columns}, threads);
     double cycles = (double)(rows + 8) * (double)(job->depth + 8) * (double)columns / (2 * kernels->lanes);
     job->tasks =
         split_tasks((double)products * (cycles + 200), products * job->split.tasks, planner->threads);

@@ -226,8 +226,8 @@ static void plan_inputs(Planner *planner, const Recurrent *layer, RecurrentJob *
                         : (TimeRows){NULL, rows * stride, sweep->batch * stride, stride};
     if (rows == 0)
         return;
-    job->split =
-        gemm_split(planner->kernels, rows, job->packing.depth, sweep->layout.units, planner->threads);
+    job->split = gemm_split(planner->kernels, rows,
+                            &(PackedMatrix){NULL, job->packing.depth, sweep->layout.units}, planner->threads);
     plan_read(planner, &job->input, (layer->before ? layer->before : layer->node)->inputs[0]);
     plan_scratch(planner, &sweep->inputs.data, layer->recurrence.directions * rows * stride * sizeof(float));
 }

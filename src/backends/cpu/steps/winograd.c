@@ -2,6 +2,7 @@
 #include "backends/cpu/winograd.h"
 
 #include "backends/cpu/layers/filters.h"
+#include "backends/cpu/narrow.h"
 #include "backends/cpu/sliding.h"
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/tail.h"
@@ -25,7 +26,7 @@ static const WinogradForm *form_of(const Compiler *compiler, const Node *node) {
     if (source.groups != 1 || plane.z.kernel > 0 || plane.y.stride != 1 || plane.x.stride != 1 ||
         product_prefers_dots(compiler->kernels, &source))
         return NULL;
-    return winograd_choose(compiler->kernels, &plane, source.filters);
+    return winograd_choose(compiler->kernels, narrow_bf16(compiler, source.channels), &plane, source.filters);
 }
 
 static bool pays(const Compiler *compiler, const Node *node) {
@@ -34,10 +35,13 @@ static bool pays(const Compiler *compiler, const Node *node) {
 
 static WinogradWeights pack(Compiler *compiler, Value *source, const WinogradForm *form) {
     const Dim *dims = value_shape(source)->dims;
-    WinogradWeights weights = winograd_describe(compiler->kernels, form, dims[1], dims[0]);
+    WinogradWeights weights =
+        winograd_describe(compiler->kernels, narrow_bf16(compiler, dims[1]), form, dims[1], dims[0]);
+    bool is_bf16 = weights.first.bf16;
+    compiler->uses_precision |= is_bf16;
     Packed packed = compile_packed(
         compiler, VALUES(source), winograd_packed_bytes(&weights),
-        arena_format(compiler->scratch, "winograd %d %d", (int)form->y.points, (int)form->x.points));
+        arena_format(compiler->scratch, "winograd %d %d %d", form->y.points, form->x.points, is_bf16));
     if (!packed.is_filled) {
         winograd_pack(&weights, compile_read_weights(compiler, source)->data, packed.data, compiler->scratch);
         compile_release_weights(compiler, source);
