@@ -20,7 +20,7 @@ typedef struct ChainJob {
     Axes planes;
     int64_t piece_rows;
     int64_t tasks;
-    WorkerScratch scratch; // a piece for each slot, and one for widened booleans
+    WorkerScratch scratch; // a piece for each slot, and one for widened bytes
 } ChainJob;
 
 // What an input's slot holds: `count` elements, spread from those that begin at `offset`.
@@ -36,14 +36,24 @@ typedef struct Worker {
     Held held[CHAIN_MAX_INPUTS];
 } Worker;
 
+static void widen(const ChainJob *job, int input, int64_t offset, float *to, int64_t count) {
+    const uint8_t *from = (const uint8_t *)job->inputs[input] + offset;
+    const QuantizedInput *quantized = &job->chain->quantized[input];
+    if (quantized->integers)
+        job->kernels->integer->dequantize(from, quantized->integers->tensor.dtype, quantized->scale,
+                                          quantized->coding.zero_point - quantized->coding.flip, to, count);
+    else
+        job->kernels->elementwise->choose(from, 1, 0, to, count);
+}
+
 static void fetch_input(Worker *worker, int input, int64_t offset, Block piece) {
     const ChainJob *job = worker->job;
-    bool is_bool = job->chain->inputs[input]->tensor.dtype == RABBET_BOOL;
+    bool is_narrow = dtype_in(job->chain->inputs[input]->tensor.dtype, DTYPES_BYTE | DTYPE(BOOL));
     int64_t rows = job->rows.strides[input] ? piece.rows : 1;
     int64_t columns = job->columns.strides[input] ? piece.columns : 1;
     int64_t count = piece.rows * piece.columns;
     bool is_dense = rows * columns == count;
-    if (is_dense && !is_bool) {
+    if (is_dense && !is_narrow) {
         worker->slots[input] = (const float *)job->inputs[input] + offset;
         return;
     }
@@ -53,13 +63,12 @@ static void fetch_input(Worker *worker, int input, int64_t offset, Block piece) 
         return;
     worker->held[input] = (Held){offset, count};
 
-    const ElementwiseKernels *kernels = job->kernels->elementwise;
     float *widened = is_dense ? to : worker->scratch + job->chain->slot_count * PIECE;
-    if (is_bool)
-        kernels->choose((const uint8_t *)job->inputs[input] + offset, 1, 0, widened, rows * columns);
-    const float *from = is_bool ? widened : (const float *)job->inputs[input] + offset;
+    if (is_narrow)
+        widen(job, input, offset, widened, rows * columns);
+    const float *from = is_narrow ? widened : (const float *)job->inputs[input] + offset;
     if (!is_dense && columns == 1)
-        kernels->spread(from, to, rows, count / rows);
+        job->kernels->elementwise->spread(from, to, rows, count / rows);
     else if (!is_dense)
         job->kernels->copy->rows(&(WordCopy){from, 0, to, columns, piece.rows, columns});
 }
@@ -67,21 +76,24 @@ static void fetch_input(Worker *worker, int input, int64_t offset, Block piece) 
 static void run_links(Worker *worker, int64_t at, int64_t count) {
     const Kernels *kernels = worker->job->kernels;
     const Chain *chain = worker->job->chain;
-    bool gives_truths = chain->output->tensor.dtype == RABBET_BOOL;
+    DType dtype = chain->output->tensor.dtype;
     float *to = NULL;
     for (int i = 0; i < chain->link_count; i++) {
         const Link *link = &chain->links[i];
         const float *operands[] = {worker->slots[link->operands[0]], worker->slots[link->operands[1]],
                                    worker->slots[link->operands[2]]};
-        bool is_result = i + 1 == chain->link_count && !gives_truths;
+        bool is_result = i + 1 == chain->link_count && dtype == RABBET_FLOAT32;
         to = is_result ? (float *)worker->job->output + at : worker->scratch + link->result * PIECE;
         if (link->is_activation)
             kernels->activation->apply(&link->activation, operands[0], to, count);
         else
             kernels->elementwise->formulas[link->formula](operands, to, count);
     }
-    if (gives_truths)
+    if (dtype == RABBET_BOOL)
         kernels->elementwise->to_truths(to, (uint8_t *)worker->job->output + at, count);
+    else if (dtype != RABBET_FLOAT32)
+        kernels->integer->quantize(to, chain->scale, &chain->rounder, dtype,
+                                   (uint8_t *)worker->job->output + at, count);
 }
 
 // The range counts elements of the result. If a piece has several rows, it begins and ends where rows do.

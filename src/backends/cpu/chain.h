@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cpu/axes.h"
-#include "backends/cpu/step.h"
+#include "backends/cpu/quantized.h"
 
 enum { CHAIN_MAX_INPUTS = AXES_MAX_OPERANDS, CHAIN_MAX_LINKS = 16 };
 
@@ -18,12 +18,16 @@ typedef struct Link {
 } Link;
 
 typedef struct Chain {
-    const Value *inputs[CHAIN_MAX_INPUTS]; // float32; bool, read as 0 and 1; or int32, for its bits
+    // Float32; bool, read as 0 and 1; int32, for its bits; or bytes, which are dequantized.
+    const Value *inputs[CHAIN_MAX_INPUTS];
+    QuantizedInput quantized[CHAIN_MAX_INPUTS]; // for those that are bytes
     int input_count;
     Link links[CHAIN_MAX_LINKS];
     int link_count;
     int slot_count;
-    const Value *output; // float32 or bool
+    const Value *output; // float32, bool, or bytes with this scale and rounder
+    float scale;
+    Rounder rounder;
 } Chain;
 
 void chain_plan(Planner *planner, const Chain *chain);

@@ -1,9 +1,11 @@
 // Elementwise nodes on float32 and bool, gathered into chains. A chain may branch and join, as x * sigmoid(x)
-// does, but only its last node's result is read outside it.
+// does, but only its last node's result is read outside it. Conversions from and to bytes at its ends are
+// part of it.
 #include "backends/cpu/chain.h"
 #include "backends/cpu/operands.h"
 #include "backends/cpu/steps/kinds.h"
 #include "backends/cpu/tail.h"
+#include "ops/weights.h"
 
 // ---- One node ----
 
@@ -205,12 +207,18 @@ static Group gather(const Compiler *compiler, const Node *first) {
 
 // ---- Giving out the slots ----
 
-static int input_slot(Chain *chain, const Value *value) {
-    for (int i = 0; i < chain->input_count; i++) {
-        if (chain->inputs[i] == value)
-            return i;
+static int input_slot(Compiler *compiler, Chain *chain, const Value *value) {
+    QuantizedInput quantized = {0};
+    if (!value_is_weights(value) && quantized_input_is_at_hand(compiler, value)) {
+        quantized = quantized_input_take(compiler, value);
+    } else {
+        for (int i = 0; i < chain->input_count; i++) {
+            if (chain->inputs[i] == value)
+                return i;
+        }
     }
-    chain->inputs[chain->input_count] = value;
+    chain->quantized[chain->input_count] = quantized;
+    chain->inputs[chain->input_count] = quantized.integers ? quantized.integers : value;
     return chain->input_count++;
 }
 
@@ -247,10 +255,16 @@ static const void *compile(Compiler *compiler, const Node *first) {
         link_of_node(node, link);
         for (int slot = 0; slot < link->arity; slot++) {
             if (place_in_group(&group, node->inputs[slot]->producer) < 0)
-                link->operands[slot] = input_slot(chain, node->inputs[slot]);
+                link->operands[slot] = input_slot(compiler, chain, node->inputs[slot]);
         }
     }
     link_results(&group, chain);
+    if (quantized_output_is_at_hand(compiler, chain->output)) {
+        QuantizedOutput output = quantized_output_take(compiler, chain->output);
+        chain->output = output.value;
+        chain->scale = output.scale;
+        chain->rounder = output.rounder;
+    }
     return chain;
 }
 
