@@ -126,7 +126,7 @@ static void check_band(Harness *harness) {
     for (int64_t i = 0; i < words; i++)
         weights[i] =
             (int32_t)(harness_between(harness, -255, 255) * 0x10000 + harness_between(harness, -255, 255));
-    int64_t staged = band_staged_rows(&plane, plane.y.output) * band_staged_width(&plane) + INTEGER_BAND_TILE;
+    int64_t staged = axis_span(&plane.y, plane.y.output) * band_staged_width(&plane) + INTEGER_BAND_TILE;
     const uint8_t *image = harness_random_bytes(harness, bytes);
     IntegerBand band = {
         &plane,
@@ -145,6 +145,55 @@ static void check_band(Harness *harness) {
     }
 }
 
+static int64_t reference_quad_sum(const QuadStrip *job, const Kernels *kernels, int64_t place,
+                                  int64_t channel) {
+    const Plane *plane = job->plane;
+    int64_t lanes = kernels->lanes;
+    const int32_t *weights =
+        job->weights + channel / lanes * lanes * (1 + quad_count(plane) * plane->x.kernel) + channel % lanes;
+    int64_t sum = weights[0];
+    for (int64_t i = 0; i < quad_count(plane) * QUAD_ROWS * plane->x.kernel; i++) {
+        int64_t row = i / plane->x.kernel;
+        int64_t y = axis_position(&plane->y, job->strip.y, row);
+        int64_t x = axis_position(&plane->x, place, i % plane->x.kernel);
+        uint8_t byte = row < plane->y.kernel && axis_holds(&plane->y, y) && axis_holds(&plane->x, x)
+                           ? job->input[(y * plane->x.input + x) * plane->channels + channel] ^ job->flip
+                           : job->padding;
+        int32_t word = weights[(1 + row / QUAD_ROWS * plane->x.kernel + i % plane->x.kernel) * lanes];
+        sum += (int64_t)(kernels->integer_gemm->wants_unsigned ? byte : (int8_t)byte) *
+               (int8_t)(word >> row % QUAD_ROWS * 8);
+    }
+    return sum;
+}
+
+static void check_quads(Harness *harness) {
+    const Kernels *kernels = harness->kernels;
+    Plane plane = {random_band_axis(harness), random_band_axis(harness), 1, harness_between(harness, 1, 70)};
+    int64_t width = round_up(plane.channels, kernels->lanes);
+    int64_t words = (1 + quad_count(&plane) * plane.x.kernel) * width;
+    int32_t *weights = harness_bytes(harness, words * sizeof(int32_t));
+    for (int64_t i = 0; i < words; i++)
+        weights[i] = (int32_t)harness_between(harness, -0x7F000000, 0x7F000000);
+    Strip strip = {.y = harness_between(harness, 0, plane.y.output - 1),
+                   .x = harness_between(harness, 0, plane.x.output - 1)};
+    strip.count = harness_between(harness, 1, plane.x.output - strip.x);
+    QuadStrip job = {
+        &plane,
+        harness_random_bytes(harness, plane.y.input * plane.x.input * plane.channels),
+        random_coding(harness).flip,
+        (uint8_t)harness_between(harness, 0, 255),
+        strip,
+        weights,
+        harness_bytes(harness, quad_count(&plane) * quad_staged_words(&plane, strip.count) * sizeof(int32_t)),
+        harness_bytes(harness, strip.count * width * sizeof(int32_t))};
+    kernels->integer_quads(&job);
+    for (int64_t i = 0; i < strip.count; i++) {
+        for (int64_t channel = 0; channel < plane.channels; channel++)
+            assert_int_equal(job.sums[i * width + channel],
+                             reference_quad_sum(&job, kernels, strip.x + i, channel));
+    }
+}
+
 void check_integer(Harness *harness) {
     static const DType dtypes[] = {RABBET_INT8, RABBET_UINT8, RABBET_INT16, RABBET_UINT16};
     for (int count = 1; count <= 150; count++) {
@@ -152,6 +201,8 @@ void check_integer(Harness *harness) {
         check_arithmetic(harness, count);
         check_pools(harness, count);
         check_band(harness);
+        if (harness->kernels->integer_quads)
+            check_quads(harness);
         arena_reset(harness->arena);
     }
 }

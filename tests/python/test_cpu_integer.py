@@ -111,6 +111,8 @@ def check(graph, monkeypatch):
         ((2, 37, 20, 1), (37, 1, 3, 1), {"group": 37, "dilations": [9, 1]}),
         ((2, 19, 30, 1), (19, 1, 5, 1), {"group": 19, "strides": [2, 1], "pads": [4, 0, 1, 0]}),
         ((3, 21, 4, 3), (21, 1, 3, 3), {"group": 21, "strides": [2, 2], "pads": [1, 1, 2, 1]}),
+        ((1, 200, 9, 50), (200, 1, 7, 7), {"group": 200, "pads": [3, 9, 3, 8]}),
+        ((2, 72, 11, 6), (72, 1, 9, 2), {"group": 72, "dilations": [1, 3], "pads": [10, 0, 0, 7]}),
         ((2, 40, 12, 1), (9, 40, 5, 1), {"pads": [6, 0, 2, 0]}),
     ],
 )
@@ -135,6 +137,12 @@ def test_winograd_is_exact(graph, image, pads, monkeypatch):
         program = Program(model, threads=threads)
         assert_outputs(program.run(graph.feeds), expected_outputs(model, graph.feeds), rtol=0, atol=0)
     assert "integer winograd" in {timing.kernel for timing in program.profile(graph.feeds)}
+
+
+def test_elementwise_nodes_read_and_write_bytes(graph, check):
+    x, column = graph.input(3, 40, 37), graph.input(40, 1, scale=1 / 4)
+    mixed = graph.op("Max", graph.op("Add", x, np.arange(37, dtype=np.float32)), column)
+    check({"elementwise"}, graph.quantize(graph.op("Sub", mixed, x), 1 / 2), graph.op("Abs", x))
 
 
 def test_layers_share_an_input_and_may_give_floats(graph, check):

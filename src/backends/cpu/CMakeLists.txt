@@ -33,8 +33,8 @@ endfunction()
 
 # With a dot product of bytes, only the kernels that use it are compiled again.
 function(add_dot_kernels isa)
-  add_kernel_objects(rabbet_kernels_${isa}_dot ${isa}
-                     "kernels/kernels.c;kernels/integer_gemm.c;kernels/integer_operands.c" -DISA_DOT ${ARGN})
+  set(sources kernels/kernels.c kernels/integer_gemm.c kernels/integer_operands.c kernels/integer_quads.c)
+  add_kernel_objects(rabbet_kernels_${isa}_dot ${isa} "${sources}" -DISA_DOT ${ARGN})
 endfunction()
 
 # For bfloat16, the float product is compiled again with another multiplication.

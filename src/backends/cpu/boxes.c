@@ -4,7 +4,7 @@
 
 enum { FROM, TO, WORD = 4 };
 
-typedef enum Method { BY_ROWS, BY_BYTES, BY_FILLING, BY_TRANSPOSING, BY_ELEMENTS } Method;
+typedef enum Method { BY_ROWS, BY_BYTES, BY_FILLING, BY_TRANSPOSING, BY_COLOURS, BY_ELEMENTS } Method;
 
 // Two of its axes make a plane, which one call copies. Strides and offsets count elements.
 typedef struct Box {
@@ -45,13 +45,15 @@ static bool is_adjacent(const Axis *axis) {
 // The columns are adjacent in the source if any axis is.
 static void choose_plane(Box *box) {
     Axis inner = axes_take(&box->planes, 0);
-    bool may_transpose = box->size == WORD && inner.strides[TO] == 1 && inner.strides[FROM] > 1;
+    bool may_transpose = inner.strides[TO] == 1 && inner.strides[FROM] > 1;
     for (int i = 0; may_transpose && i < box->planes.count; i++) {
-        if (box->planes.items[i].strides[FROM] == 1) {
-            box->method = BY_TRANSPOSING;
+        const Axis *axis = &box->planes.items[i];
+        bool makes_pixels = box->size == 1 && inner.extent == COLOURS && axis->strides[TO] == COLOURS;
+        if (axis->strides[FROM] == 1 && (box->size == WORD || makes_pixels)) {
+            box->method = makes_pixels ? BY_COLOURS : BY_TRANSPOSING;
             box->rows = inner;
             box->columns = axes_take(&box->planes, i);
-            box->is_cut_by_columns = box->columns.extent > box->rows.extent;
+            box->is_cut_by_columns = makes_pixels || box->columns.extent > box->rows.extent;
             return;
         }
     }
@@ -119,6 +121,8 @@ static void copy_block(const CopyKernels *kernels, const Box *box, int64_t plane
     } else if (box->method == BY_TRANSPOSING) {
         kernels->transpose(
             &(WordCopy){from, rows->strides[FROM], to, columns->strides[TO], block.rows, block.columns});
+    } else if (box->method == BY_COLOURS) {
+        kernels->interleave_colours((const uint8_t *)from, rows->strides[FROM], (uint8_t *)to, block.columns);
     } else {
         copy_strided(to, (int64_t[]){rows->strides[TO], columns->strides[TO]}, from,
                      (int64_t[]){rows->strides[FROM], columns->strides[FROM]},

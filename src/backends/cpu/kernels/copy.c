@@ -108,4 +108,13 @@ static void transpose(const WordCopy *copy) {
         transpose_in_tiles(*copy);
 }
 
-const CopyKernels ISA_NAME(copy_kernels) = {copy_rows, transpose, fill_rows};
+static void interleave_colours(const uint8_t *restrict from, int64_t stride, uint8_t *restrict to,
+                               int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        UNROLL
+        for (int colour = 0; colour < COLOURS; colour++)
+            to[i * COLOURS + colour] = from[colour * stride + i];
+    }
+}
+
+const CopyKernels ISA_NAME(copy_kernels) = {copy_rows, transpose, fill_rows, interleave_colours};

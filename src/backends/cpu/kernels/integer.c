@@ -1,7 +1,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/simd/rounding.h"
 
-// ---- Rescaling sums, two vectors of columns at a time ----
+// ---- Rescaling sums, a few vectors of columns at a time ----
 
 typedef enum Method { TO_FLOATS, BY_FLOATS, BY_FIXED_POINT } Method;
 
@@ -16,8 +16,6 @@ typedef struct Factors {
 
 INLINE Factors load_factors(Method method, const Rescale *rescale, int64_t column, int64_t count) {
     Factors factors = {.shifts = vector_zero()};
-    if (count <= 0)
-        return factors;
     if (method == BY_FIXED_POINT) {
         factors.multipliers = bits_load_up_to(rescale->multipliers + column, count);
         factors.exponents = bits_load_up_to(rescale->exponents + column, count);
@@ -44,38 +42,50 @@ INLINE Bits requantize(Method method, const Factors *factors, const LaneRounder 
     return bits_clamp(steps, bits_round(rounder->low), bits_round(rounder->high)) + rounder->zero_point;
 }
 
-INLINE void rescale_by(Method method, const Rescale *rescale, const Sums sums) {
+// Several vectors must be whole. One may have fewer columns.
+INLINE void rescale_columns(Method method, int vectors, const Rescale *rescale, const Sums *sums,
+                            int64_t column) {
     const LaneRounder rounder = lane_rounder(&rescale->rounder);
-    for (int64_t column = 0; column < sums.columns;) {
-        int64_t count = sums.columns - column;
-        const int32_t *from = sums.data + column;
-        Factors first = load_factors(method, rescale, sums.first_column + column, count);
-        if (method == TO_FLOATS) {
-            float *to = (float *)sums.output + column;
-            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride)
+    int64_t count = vectors > 1 ? LANES : sums->columns - column;
+    Factors factors[STORED_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        factors[v] = load_factors(method, rescale, sums->first_column + column + v * LANES, count);
+    const int32_t *from = sums->data + column;
+    int64_t size = method == TO_FLOATS ? sizeof(float) : 1;
+    uint8_t *to = (uint8_t *)sums->output + column * size;
+    for (int64_t row = 0; row < sums->rows; row++, from += sums->stride, to += sums->output_stride * size) {
+        Vector steps[STORED_VECTORS];
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            if (method == TO_FLOATS)
                 vector_store_up_to(
-                    to, vector_min(rounder.high, vector_max(rounder.low, scale_sums(&first, from))), count);
-            column += LANES;
-        } else if (count >= 2 * LANES) {
-            Factors second = load_factors(method, rescale, sums.first_column + column + LANES, LANES);
-            uint8_t *to = (uint8_t *)sums.output + column;
-#pragma GCC unroll 2
-            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride) {
-                if (method == BY_FLOATS)
-                    store_steps_twice(&rounder, to, scale_sums(&first, from),
-                                      scale_sums(&second, from + LANES));
-                else
-                    bits_store_bytes_twice(to, requantize(method, &first, &rounder, from),
-                                           requantize(method, &second, &rounder, from + LANES));
-            }
-            column += 2 * LANES;
-        } else {
-            uint8_t *to = (uint8_t *)sums.output + column;
-            for (int64_t row = 0; row < sums.rows; row++, from += sums.stride, to += sums.output_stride)
-                bits_store_bytes_up_to(to, requantize(method, &first, &rounder, from), count);
-            column += LANES;
+                    to + v * sizeof(Vector),
+                    vector_min(rounder.high,
+                               vector_max(rounder.low, scale_sums(&factors[v], from + v * LANES))),
+                    count);
+            else if (vectors == 1)
+                bits_store_bytes_up_to(to, requantize(method, factors, &rounder, from), count);
+            else if (method == BY_FLOATS)
+                steps[v] = scale_sums(&factors[v], from + v * LANES);
+            else if (v % 2 == 0)
+                bits_store_bytes_twice(to + v * LANES,
+                                       requantize(method, &factors[v], &rounder, from + v * LANES),
+                                       requantize(method, &factors[v + 1], &rounder, from + (v + 1) * LANES));
         }
+        if (method == BY_FLOATS && vectors > 1)
+            store_steps(&rounder, to, steps, vectors);
     }
+}
+
+INLINE void rescale_by(Method method, const Rescale *rescale, const Sums sums) {
+    int64_t column = 0;
+    for (; column + STORED_VECTORS * LANES <= sums.columns; column += STORED_VECTORS * LANES)
+        rescale_columns(method, STORED_VECTORS, rescale, &sums, column);
+    for (; STORED_VECTORS > 2 && column + 2 * LANES <= sums.columns; column += 2 * LANES)
+        rescale_columns(method, 2, rescale, &sums, column);
+    for (; column < sums.columns; column += LANES)
+        rescale_columns(method, 1, rescale, &sums, column);
 }
 
 static void rescale_sums(const Rescale *rescale, const Sums *sums) {
@@ -146,10 +156,13 @@ INLINE void combine(bool multiplies, const ByteOperand *shared_operands, const R
     const ByteOperand operands[] = {shared_operands[0], shared_operands[1]};
     const LaneRounder rounder = lane_rounder(shared_rounder);
     int64_t i = 0;
-    for (; i + 2 * LANES <= count; i += 2 * LANES)
-        store_steps_twice(&rounder, to + i,
-                          nudge_ties(&rounder, combine_lanes(multiplies, operands, i, LANES)),
-                          nudge_ties(&rounder, combine_lanes(multiplies, operands, i + LANES, LANES)));
+    for (; i + STORED_VECTORS * LANES <= count; i += STORED_VECTORS * LANES) {
+        Vector steps[STORED_VECTORS];
+        UNROLL
+        for (int v = 0; v < STORED_VECTORS; v++)
+            steps[v] = nudge_ties(&rounder, combine_lanes(multiplies, operands, i + v * LANES, LANES));
+        store_steps(&rounder, to + i, steps, STORED_VECTORS);
+    }
     for (; i < count; i += LANES)
         bits_store_bytes_up_to(
             to + i, round_steps(&rounder, combine_lanes(multiplies, operands, i, count - i)), count - i);

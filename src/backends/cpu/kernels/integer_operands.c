@@ -74,7 +74,14 @@ static Bits flip_of_words(uint8_t flip) {
 void DOT_NAME(integer_stage)(const Staging *shared_staging) {
     const Staging staging = *shared_staging;
     Bits flip = flip_of_words(staging.flip);
-    for (int64_t row = 0; row < staging.rows; row++) {
+    int64_t row = 0;
+    // A first layer's rows are so short that the loops below would take most of the time.
+    int64_t last_safe = staging.end - staging.from - LOADED_BYTES;
+    for (; staging.length <= LOADED_BYTES && row < staging.rows && row * staging.from_stride <= last_safe;
+         row++)
+        bits_store(staging.to + row * staging.to_stride,
+                   load_words(staging.from + row * staging.from_stride) ^ flip);
+    for (; row < staging.rows; row++) {
         const uint8_t *from = staging.from + row * staging.from_stride;
         uint8_t *to = staging.to + row * staging.to_stride;
         int64_t whole = MIN(staging.length, staging.end - from - (LOADED_BYTES - 1));

@@ -99,7 +99,7 @@ static void stage_band(const IntegerBand *band) {
     Bits flip = bits_splat(band->coding.flip * 0x10001);
     Bits padding = bits_splat(band->coding.zero_point * 0x10001);
     int64_t top = axis_position(&plane->y, band->rows.begin, 0);
-    int64_t bottom = top + band_staged_rows(plane, band->rows.end - band->rows.begin);
+    int64_t bottom = top + axis_span(&plane->y, band->rows.end - band->rows.begin);
     int32_t *to = band->staged;
     for (int64_t y = top; y < bottom; y++, to += width * LANES) {
         if (!axis_holds(&plane->y, y)) {

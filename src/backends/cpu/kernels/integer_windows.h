@@ -16,16 +16,12 @@ typedef struct IntegerBand {
     Coding coding;        // the padding holds its zero point, which is not subtracted
     Range rows;
     const int32_t *weights; // a vector of biases, and then one for each pair
-    int32_t *staged;        // room for band_staged_rows x band_staged_width vectors
+    int32_t *staged;        // room for band_staged_width vectors for each row that is read
     int32_t *sums;          // pixels are two vectors apart
 } IntegerBand;
 
 static inline int64_t band_pairs(const Plane *plane) {
     return divide_up(plane->x.kernel, 2);
-}
-
-static inline int64_t band_staged_rows(const Plane *plane, int64_t rows) {
-    return (rows - 1) * plane->y.stride + (plane->y.kernel - 1) * plane->y.dilation + 1;
 }
 
 // With a stride of 2, pairs begin only at even places.

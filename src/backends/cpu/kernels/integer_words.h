@@ -31,6 +31,13 @@ enum {
 void DOT_NAME(integer_pack)(const IntegerSource *shared_source, int8_t *panels, int32_t *column_sums);
 void DOT_NAME(integer_stage)(const Staging *shared_staging);
 
+#ifdef ISA_DOT
+void DOT_NAME(integer_quads)(const QuadStrip *job);
+#define QUAD_KERNEL DOT_NAME(integer_quads)
+#else
+#define QUAD_KERNEL NULL
+#endif
+
 #ifdef HAS_SMALL_QUADS
 int64_t DOT_NAME(integer_centre_rows)(const Centring *shared_centring);
 #define ROW_KERNEL .centre = DOT_NAME(integer_centre_rows)

@@ -16,6 +16,7 @@
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/integer.h"
 #include "backends/cpu/kernels/integer_gemm.h"
+#include "backends/cpu/kernels/integer_quads.h"
 #include "backends/cpu/kernels/integer_windows.h"
 #include "backends/cpu/kernels/matvec.h"
 #include "backends/cpu/kernels/narrow.h"
@@ -54,6 +55,7 @@ typedef struct Kernels {
     const char *name; // of the instruction set
     int lanes;
     KERNEL_GROUPS(KERNEL_GROUP_FIELD)
-    // An instruction set that adds a dot product of bytes has this group of its own, and shares the others.
+    // An instruction set that adds a dot product of bytes has these of its own, and shares the others.
     const IntegerGemmKernels *integer_gemm;
+    QuadKernel integer_quads; // NULL without one
 } Kernels;

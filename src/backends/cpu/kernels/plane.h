@@ -20,6 +20,11 @@ static inline WindowAxis axis_pointwise(int64_t length) {
     return (WindowAxis){.input = length, .output = length, .kernel = 1, .stride = 1, .dilation = 1};
 }
 
+// The inputs from the first that so many outputs read to the last, padding included.
+static inline int64_t axis_span(const WindowAxis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
+
 static inline bool axis_is_pointwise(const WindowAxis *axis) {
     return axis->kernel == 1 && axis->stride == 1 && axis->input == axis->output && axis->pad_before == 0;
 }

@@ -9,10 +9,6 @@ bool bands_would_spill(const Kernels *kernels, double bytes) {
     return bytes > MAX(kernels->lanes, 8) * BYTES_FOR_LANE;
 }
 
-static int64_t axis_span(const WindowAxis *axis, int64_t outputs) {
-    return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
-}
-
 bool bands_pay(const Planner *planner, const Layer *reader) {
     enum { LEAST_WINDOWS = 4 }; // in a thread's rows, or a ring would save little and much be done twice
     const Plane *plane = &reader->plane;

@@ -9,6 +9,7 @@
 //     bits_dot_pairs      sum + the two products of each word's signed halves. Nothing saturates.
 //     bits_dot_quads      with ISA_DOT: sum + the four products of each word's bytes. The right operand's are
 //                         signed, and so are the left one's unless QUADS_LEFT_IS_UNSIGNED.
+//     octets_store_interleaved  with ISA_DOT: a word for each place in four vectors of bytes
 //     octets_max, octets_look_up  on a vector of unsigned bytes; the table has 256
 //
 // With HAS_SMALL_QUADS, signed left bytes multiply unsigned right ones, and sums of a few are taken in 16
@@ -16,8 +17,8 @@
 //
 //     bits_dot_small_quads   as bits_dot_quads, if each half of a left word is small
 //     bits_dot_joined_quads  two such products, if the same halves of both left words are small together
-//     bits_large_quads       a bit for each word that is not small, alone or with its neighbour, less a
-//     centre bits_load_quad_pairs   the first or the second two unsigned bytes of each word, as its halves
+//     bits_large_quads       a bit for each word that, less a centre, is not small (with its neighbour)
+//     bits_load_quad_pairs   the first or the second two unsigned bytes of each word, as its halves
 #pragma once
 
 #include "backends/cpu/simd/bits.h"

@@ -25,9 +25,21 @@ INLINE Bits round_steps(const LaneRounder *rounder, Vector steps) {
     return bits_round_between(nudge_ties(rounder, steps), rounder->low, rounder->high) + rounder->zero_point;
 }
 
-// Ties go to even, unless they were nudged.
-INLINE void store_steps_twice(const LaneRounder *rounder, uint8_t *to, Vector first, Vector second) {
-    vector_store_rounded_twice(to, first, second, rounder->low, rounder->high, rounder->zero_point);
+// The vectors whose bytes are best stored together.
+#ifdef HAS_FOURFOLD_ROUNDING
+enum { STORED_VECTORS = 4 };
+#else
+enum { STORED_VECTORS = 2 };
+#endif
+
+// Of two vectors, or of STORED_VECTORS. Ties go to even, unless they were nudged.
+INLINE void store_steps(const LaneRounder *rounder, uint8_t *to, const Vector *steps, int vectors) {
+#ifdef HAS_FOURFOLD_ROUNDING
+    if (vectors == 4)
+        vector_store_rounded_fourfold(to, steps, rounder->low, rounder->high, rounder->zero_point);
+#endif
+    if (vectors == 2)
+        vector_store_rounded_twice(to, steps[0], steps[1], rounder->low, rounder->high, rounder->zero_point);
 }
 
 INLINE Bits decode_bytes(Bits bytes, Coding coding) {

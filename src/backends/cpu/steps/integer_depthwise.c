@@ -151,7 +151,7 @@ static void run_by_pixels(void *context, int64_t task, int worker) {
 // if it can, since threads that shared pixels would share cache lines.
 static int64_t count_bands(const Planner *planner, const Plane *plane) {
     enum { BAND_VECTORS = 320, LEAST_ROWS = 6 };
-    int64_t rows = MAX(BAND_VECTORS / plane->x.output, MAX(LEAST_ROWS, band_staged_rows(plane, 1)));
+    int64_t rows = MAX(BAND_VECTORS / plane->x.output, MAX(LEAST_ROWS, axis_span(&plane->y, 1)));
     int64_t bands = divide_up(plane->y.output, rows);
     if (plane->images == 1 && plane->y.output >= LEAST_ROWS * planner->threads)
         bands = round_up(bands, planner->threads);
@@ -162,7 +162,7 @@ static int64_t count_bands(const Planner *planner, const Plane *plane) {
 static bool suits_bands(const Plane *plane) {
     enum { LEAST_USES = 2 };
     double used = (double)(plane->y.output * plane->x.output) * (double)(plane->y.kernel * band_pairs(plane));
-    double staged = (double)band_staged_rows(plane, plane->y.output) * (double)band_staged_width(plane);
+    double staged = (double)axis_span(&plane->y, plane->y.output) * (double)band_staged_width(plane);
     return plane->x.output >= INTEGER_BAND_TILE / 2 || used > LEAST_USES * staged;
 }
 
@@ -176,7 +176,7 @@ static size_t plan_bands(const Planner *planner, DepthwiseJob *job) {
     int64_t rows = divide_up(plane->y.output, job->bands);
     job->sum_words = (rows * plane->x.output + INTEGER_BAND_TILE) * 2 * lanes;
     int64_t staged_words =
-        (band_staged_rows(plane, rows) * band_staged_width(plane) + INTEGER_BAND_TILE) * lanes;
+        (axis_span(&plane->y, rows) * band_staged_width(plane) + INTEGER_BAND_TILE) * lanes;
     return (job->sum_words + staged_words) * sizeof(int32_t);
 }
 

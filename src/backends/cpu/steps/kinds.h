@@ -6,6 +6,7 @@
 
 // clang-format off
 #define STEP_KINDS(KIND)    \
+    KIND(integer_quads_step) \
     KIND(integer_depthwise_step) \
     KIND(integer_winograd_step) \
     KIND(integer_conv_step) \

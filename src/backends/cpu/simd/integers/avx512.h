@@ -18,6 +18,27 @@ INLINE void bits_store_bytes_twice(void *to, Bits first, Bits second) {
     bits_store_bytes((char *)to + LANES, second);
 }
 
+// Packing and unpacking work within each quarter of a vector. This puts their words in order.
+INLINE __m512i transpose_quarters(__m512i x) {
+    return _mm512_permutexvar_epi32((__m512i)(Bits){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, x);
+}
+
+#define HAS_FOURFOLD_ROUNDING
+
+// Counted from the lower bound, the steps saturate to it as they are packed. NaN rounds to the lowest word.
+INLINE void vector_store_rounded_fourfold(void *to, const Vector x[4], Vector low, Vector high, Bits offset) {
+    Bits least = (Bits)_mm512_cvtps_epi32(low);
+    __m512i halves[2];
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        __m512i steps = _mm512_packs_epi32(_mm512_cvtps_epi32(_mm512_min_ps(high, x[2 * i])),
+                                           _mm512_cvtps_epi32(_mm512_min_ps(high, x[2 * i + 1])));
+        halves[i] = _mm512_subs_epi16(steps, _mm512_set1_epi16((int16_t)least[0]));
+    }
+    Octets above = (Octets)transpose_quarters(_mm512_packus_epi16(halves[0], halves[1]));
+    _mm512_storeu_si512(to, (__m512i)(above + (uint8_t)(least[0] + offset[0])));
+}
+
 INLINE Vector vector_at_least(Vector x, Vector low) {
     return _mm512_max_ps(x, low);
 }
@@ -47,6 +68,22 @@ enum { QUADS_LEFT_IS_UNSIGNED = true };
 
 INLINE Bits bits_dot_quads(Bits sum, Bits left, Bits right) {
     return (Bits)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)left, (__m512i)right);
+}
+
+INLINE void octets_store_interleaved(int32_t *to, const Octets rows[4]) {
+    __m512i pairs[2][2];
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        __m512i first = transpose_quarters((__m512i)rows[2 * i]);
+        __m512i second = transpose_quarters((__m512i)rows[2 * i + 1]);
+        pairs[0][i] = _mm512_unpacklo_epi8(first, second);
+        pairs[1][i] = _mm512_unpackhi_epi8(first, second);
+    }
+    UNROLL
+    for (int i = 0; i < 2; i++, to += 2 * LANES) {
+        _mm512_storeu_si512(to, _mm512_unpacklo_epi16(pairs[i][0], pairs[i][1]));
+        _mm512_storeu_si512(to + LANES, _mm512_unpackhi_epi16(pairs[i][0], pairs[i][1]));
+    }
 }
 #endif
 

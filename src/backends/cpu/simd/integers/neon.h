@@ -52,6 +52,10 @@ enum { QUADS_LEFT_IS_UNSIGNED = false };
 INLINE Bits bits_dot_quads(Bits sum, Bits left, Bits right) {
     return (Bits)vdotq_s32((int32x4_t)sum, (int8x16_t)left, (int8x16_t)right);
 }
+
+INLINE void octets_store_interleaved(int32_t *to, const Octets rows[4]) {
+    vst4q_u8((uint8_t *)to, (uint8x16x4_t){{rows[0], rows[1], rows[2], rows[3]}});
+}
 #endif
 
 INLINE Octets octets_max(Octets a, Octets b) {
