@@ -108,6 +108,31 @@ static void stage_window_by_window(const WindowRow *row, Range places) {
     }
 }
 
+// With few channels, windows at the edges would cost more in calls than a padded copy of the whole row does.
+static bool stage_through_line(const WindowRow *row, Range places) {
+    enum { LINE = 2048 };
+    uint8_t line[LINE + INTEGER_ROW_SLACK];
+    const ConvolutionJob *job = row->windows->job;
+    const WindowAxis *axis = &job->plane.x;
+    int64_t channels = job->plane.channels;
+    int64_t left = axis_position(axis, places.begin, 0);
+    int64_t span = axis_span(axis, places.end - places.begin);
+    int64_t begin = MAX(left, 0);
+    int64_t end = MIN(left + span, axis->input);
+    if (span > LINE / channels || begin >= end || end - begin == span)
+        return false;
+    memset(line, job->convolution->padding[0], span * channels + INTEGER_ROW_SLACK);
+    memcpy(line + (begin - left) * channels, row->input + begin * channels, (end - begin) * channels);
+    Staging staging = row->staging;
+    staging.from = line;
+    staging.from_stride = axis->stride * channels;
+    staging.end = line + sizeof line;
+    staging.rows = places.end - places.begin;
+    staging.length = axis->kernel * channels;
+    job->gemm.kernels->integer_gemm->stage(&staging);
+    return true;
+}
+
 static void stage_row(const WindowRow *row, Range places) {
     const Plane *plane = &row->windows->job->plane;
     int64_t taps = plane->x.kernel;
@@ -115,7 +140,7 @@ static void stage_row(const WindowRow *row, Range places) {
         stage_taps(row, places, 0, taps, false);
     } else if (plane->x.dilation > 1 || row->windows->channels < plane->channels) {
         stage_tap_by_tap(row, places);
-    } else {
+    } else if (!stage_through_line(row, places)) {
         Range whole = axis_outputs_inside(&plane->x, taps - 1, axis_outputs_inside(&plane->x, 0, places));
         stage_window_by_window(row, (Range){places.begin, whole.begin});
         stage_taps(row, whole, 0, taps, true);
