@@ -100,6 +100,10 @@ def check(graph, monkeypatch):
         ((2, 9, 7, 8), (5, 9, 1, 1), {"strides": [2, 2]}),
         ((2, 3, 21, 19), (17, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
         ((1, 20, 9, 12), (33, 20, 3, 3), {"dilations": [2, 3], "pads": [2, 4, 1, 0]}),
+        ((2, 3, 41, 39), (17, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
+        ((1, 1, 49, 40), (8, 1, 10, 8), {"strides": [2, 2], "auto_pad": "SAME_UPPER"}),
+        ((3, 21, 5, 130), (70, 21, 2, 3), {"pads": [4, 9, 5, 70]}),
+        ((1, 64, 30, 40), (16, 64, 3, 3), {"strides": [1, 3]}),
         ((1, 5, 2, 2), (8, 5, 3, 5), {"pads": [4, 6, 4, 6]}),
         ((2, 15, 8, 8), (21, 5, 3, 3), {"group": 3, "pads": [1, 1, 1, 1]}),
         ((1, 16, 5, 5), (12, 8, 1, 1), {"group": 2}),
@@ -121,7 +125,7 @@ def test_convolution(graph, check, image, filters, attributes):
         "Conv", graph.input(*image), graph.weights(*filters, axis=0), graph.bias(filters[0]), **attributes
     )
     clipped = graph.op("Clip", sums, np.float32(-9.3), np.float32(20))
-    check({"integer depthwise" if filters[1] == 1 else "integer conv"}, graph.quantize(clipped, 1 / 4))
+    check({"integer depthwise" if filters[1] == 1 < image[1] else "integer conv"}, graph.quantize(clipped, 1 / 4))
 
 
 @pytest.mark.parametrize(

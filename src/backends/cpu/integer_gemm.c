@@ -50,7 +50,7 @@ static int64_t rows_at_once(const Kernels *kernels, int64_t depth) {
     return round_up(rows, INTEGER_TILE_ROWS);
 }
 
-static size_t sum_bytes(const Kernels *kernels) {
+size_t integer_gemm_sum_bytes(const Kernels *kernels) {
     return (size_t)MOST_ROWS * kernels->integer_gemm->panel_columns * sizeof(int32_t);
 }
 
@@ -62,7 +62,7 @@ static size_t outlier_bytes(const Kernels *kernels, int64_t depth) {
 
 // The scratch holds the sums, the staged rows and their outliers.
 size_t integer_gemm_scratch_bytes(const Kernels *kernels, int64_t depth) {
-    return sum_bytes(kernels) + rows_at_once(kernels, depth) * staged_stride(kernels, depth) +
+    return integer_gemm_sum_bytes(kernels) + rows_at_once(kernels, depth) * staged_stride(kernels, depth) +
            outlier_bytes(kernels, depth);
 }
 
@@ -101,7 +101,26 @@ static void centre_rows(const Kernels *kernels, IntegerPass *pass, Centring cent
     pass->left_zero_point -= centring.centre;
 }
 
-static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging *staged, int32_t *sums) {
+// Pixels are evenly spaced only within a row of the image.
+static void multiply_strips(const IntegerGemmKernels *own, IntegerPass pass, const IntegerWindows *windows,
+                            int64_t first_pixel) {
+    pass.form = FORM_SEGMENTED;
+    pass.segments = windows->rows;
+    pass.segment_stride = windows->row_stride;
+    pass.depth = windows->row_depth;
+    int64_t pixel = first_pixel - windows->first_pixel;
+    const uint8_t *strip = pass.left + pixel / windows->width * windows->strip_stride;
+    for (int64_t x = pixel % windows->width, left = pass.rows; left > 0; left -= pass.rows, x = 0) {
+        pass.left = strip + x * pass.left_stride;
+        pass.rows = MIN(windows->width - x, left);
+        own->multiply(&pass);
+        pass.sums += pass.rows * own->panel_columns;
+        strip += windows->strip_stride;
+    }
+}
+
+static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging *staged,
+                            const IntegerWindows *windows, int32_t *sums) {
     const Kernels *kernels = gemm->kernels;
     const IntegerGemmKernels *own = kernels->integer_gemm;
     const IntegerMatrix *right = &gemm->right;
@@ -116,7 +135,7 @@ static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging 
                         staged->to_stride,
                         block.rows,
                         right->depth,
-                        .left_zero_point = gemm->left_coding.zero_point - (own->wants_unsigned ? 0 : 128),
+                        .left_zero_point = integer_gemm_coding(kernels, gemm->left_coding).zero_point,
                         .row_sums = row_sums,
                         .sums = sums};
     if (own->centre)
@@ -135,7 +154,10 @@ static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging 
         pass.bias = gemm->bias ? gemm->bias + place : NULL;
         pass.column_sums = column_sums + column;
         pass.right_zero_points = has_zero_points ? column_sums + width + column : NULL;
-        own->multiply(&pass);
+        if (windows)
+            multiply_strips(own, pass, windows, block.row);
+        else
+            own->multiply(&pass);
         char *output = (char *)gemm->output + (block.row * gemm->output_stride + place) * element_size;
         kernels->integer->rescale(&gemm->rescale, &(Sums){sums, own->panel_columns, block.rows, pass.columns,
                                                           place, output, gemm->output_stride});
@@ -145,17 +167,25 @@ static void multiply_panels(const IntegerGemm *gemm, Block block, const Staging 
 void integer_gemm_multiply_staged(const IntegerGemm *gemm, Block block, Stager stager, const void *context,
                                   void *scratch) {
     const Kernels *kernels = gemm->kernels;
-    const Staging blank = {.flip =
-                               gemm->left_coding.flip ^ (kernels->integer_gemm->wants_unsigned ? 0 : 0x80),
-                           .to = (uint8_t *)scratch + sum_bytes(kernels),
+    const Staging blank = {.flip = integer_gemm_coding(kernels, gemm->left_coding).flip,
+                           .to = (uint8_t *)scratch + integer_gemm_sum_bytes(kernels),
                            .to_stride = staged_stride(kernels, gemm->right.depth)};
     int64_t parts = divide_up(block.rows, rows_at_once(kernels, gemm->right.depth));
     for (int64_t part = 0; part < parts; part++) {
         Range rows = split_range(block.rows, INTEGER_TILE_ROWS, parts, part);
         Block piece = {block.row + rows.begin, rows.end - rows.begin, block.column, block.columns};
         stager(context, (Range){piece.row, piece.row + piece.rows}, &blank);
-        multiply_panels(gemm, piece, &blank, scratch);
+        multiply_panels(gemm, piece, &blank, NULL, scratch);
     }
+}
+
+void integer_gemm_multiply_windows(const IntegerGemm *gemm, Block block, const IntegerWindows *windows,
+                                   void *scratch) {
+    const Staging staged = {.to = windows->data, .to_stride = windows->pixel_stride};
+    int64_t most = windows->width <= MOST_ROWS ? MOST_ROWS - MOST_ROWS % windows->width : MOST_ROWS;
+    for (int64_t row = block.row, end = row + block.rows; row < end; row += most)
+        multiply_panels(gemm, (Block){row, MIN(most, end - row), block.column, block.columns}, &staged,
+                        windows, scratch);
 }
 
 static void stage_matrix(const void *context, Range rows, const Staging *blank) {

@@ -46,6 +46,12 @@ void integer_gemm_multiply(const IntegerGemm *gemm, Block block, void *scratch);
 
 // ---- For a left operand that is not one matrix, such as the windows of a convolution ----
 
+// What staging flips so that bytes have the sign that the kernels want, and their zero point after that.
+static inline Coding integer_gemm_coding(const Kernels *kernels, Coding coding) {
+    return kernels->integer_gemm->wants_unsigned ? coding
+                                                 : (Coding){coding.flip ^ 0x80, coding.zero_point - 128};
+}
+
 // Stages these rows of the left operand, by the kernel `stage`. `blank` has its `flip`, `to` and `to_stride`.
 typedef void (*Stager)(const void *context, Range rows, const Staging *blank);
 
@@ -57,3 +63,23 @@ static inline int integer_gemm_staged_size(const Kernels *kernels) {
 // `gemm->left` is not used.
 void integer_gemm_multiply_staged(const IntegerGemm *gemm, Block block, Stager stager, const void *context,
                                   void *scratch);
+
+// ---- For windows that are read where they lie, which takes a dot product of bytes ----
+
+// Some rows of an image, staged with their padding. Each row of a window is a segment of the depth.
+typedef struct IntegerWindows {
+    uint8_t *data;
+    int64_t first_pixel; // of the output, whose window begins there
+    int64_t width;       // of the output
+    int64_t pixel_stride;
+    int64_t strip_stride; // from one row of the output to the next
+    int64_t rows;         // of a window
+    int64_t row_stride;
+    int64_t row_depth; // whole words
+} IntegerWindows;
+
+// The scratch that the next function needs.
+size_t integer_gemm_sum_bytes(const Kernels *kernels);
+// The right operand has no zero points.
+void integer_gemm_multiply_windows(const IntegerGemm *gemm, Block block, const IntegerWindows *windows,
+                                   void *scratch);

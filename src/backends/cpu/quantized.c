@@ -113,6 +113,15 @@ bool quantized_weights_suit(const Value *weights, int axis) {
            (scaling.count == 1 || scaling.axis == axis);
 }
 
+bool quantized_weights_are_centred(const Value *weights) {
+    Scaling scaling = scaling_of(weights->producer);
+    for (int64_t i = 0; i < scaling.count; i++) {
+        if (scaling_zero_point(&scaling, i) != (scaling.dtype == RABBET_UINT8 ? 128 : 0))
+            return false;
+    }
+    return true;
+}
+
 const int32_t *quantized_weights_take(Compiler *compiler, const Value *weights, int64_t channels) {
     Scaling scaling = scaling_of(weights->producer);
     int32_t *zero_points = ARENA_ARRAY(compiler->scratch, int32_t, channels);

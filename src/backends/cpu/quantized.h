@@ -42,6 +42,8 @@ static inline int quantized_weights_axis(const Node *node) {
 
 // Whether these are constant bytes, with one scale or with one for each place along the axis.
 bool quantized_weights_suit(const Value *weights, int axis);
+// Whether such weights are signed bytes once their zero points are subtracted.
+bool quantized_weights_are_centred(const Value *weights);
 // Stands for the weights from here on, and gives a zero point for each channel, in the compiler's scratch.
 const int32_t *quantized_weights_take(Compiler *compiler, const Value *weights, int64_t channels);
 // Packs `count` matrices like the source, which lie one after another in the weights. The source needs no

@@ -74,7 +74,23 @@ typedef struct Cursor {
     const int8_t *panel;
     const int8_t *fetched;
     int64_t fetch_step;
+    int64_t segments;
+    int64_t segment_stride;
 } Cursor;
+
+INLINE void tile_accumulate_segments(Bits sums[][PANEL_VECTORS], int rows, int vectors, Cursor *cursor) {
+    const int8_t *right = cursor->panel;
+    for (int64_t segment = 0; segment < cursor->segments; segment++) {
+        const uint8_t *left = cursor->left + segment * cursor->segment_stride;
+        const uint8_t *end = left + cursor->words * WORD;
+        do {
+            tile_add_products(sums, rows, vectors, left, cursor->stride, right, FORM_WORDS, 1);
+            right += vectors * LOADED_BYTES;
+            left += WORD;
+        } while (left < end);
+    }
+    cursor->left += rows * cursor->stride;
+}
 
 INLINE void tile_accumulate(Bits sums[][PANEL_VECTORS], int rows, int vectors, Cursor *cursor,
                             IntegerForm form) {
@@ -105,7 +121,9 @@ INLINE void multiply_tiles(int rows, int vectors, Tiling *tiling, int64_t begin,
                      tiling->words,
                      pass->panel,
                      tiling->fetched,
-                     tiling->fetch_step};
+                     tiling->fetch_step,
+                     pass->segments,
+                     pass->segment_stride};
     const int32_t *row_sums = pass->row_sums;
     int32_t *to = pass->sums + begin * PANEL_COLUMNS;
     for (int64_t row = begin; row < end; row += rows, to += rows * PANEL_COLUMNS) {
@@ -116,7 +134,10 @@ INLINE void multiply_tiles(int rows, int vectors, Tiling *tiling, int64_t begin,
             sums[i / vectors][i % vectors] =
                 bits_subtract_product(tiling->first_sums[i % vectors], bits_splat(row_sum), RIGHT_OFFSET);
         }
-        tile_accumulate(sums, rows, vectors, &cursor, form);
+        if (form == FORM_SEGMENTED)
+            tile_accumulate_segments(sums, rows, vectors, &cursor);
+        else
+            tile_accumulate(sums, rows, vectors, &cursor, form);
         UNROLL
         for (int i = 0; i < rows * vectors; i++)
             bits_store(to + i / vectors * PANEL_COLUMNS + i % vectors * LANES,
@@ -127,7 +148,9 @@ INLINE void multiply_tiles(int rows, int vectors, Tiling *tiling, int64_t begin,
 
 INLINE void multiply_tiles_of_any_form(int rows, int vectors, Tiling *tiling, int64_t begin, int64_t end) {
     IntegerForm form = tiling->pass->form;
-    if (!HAS_DOT && form == FORM_WIDE)
+    if (HAS_DOT && form == FORM_SEGMENTED)
+        multiply_tiles(rows, vectors, tiling, begin, end, FORM_SEGMENTED);
+    else if (!HAS_DOT && form == FORM_WIDE)
         multiply_tiles(rows, vectors, tiling, begin, end, FORM_WIDE);
     else if (IS_CENTRED && form == FORM_WIDENED)
         multiply_tiles(rows, vectors, tiling, begin, end, FORM_WIDENED);

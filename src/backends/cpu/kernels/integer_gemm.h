@@ -45,12 +45,13 @@ typedef struct Staging {
     int64_t to_stride;
 } Staging;
 
-// What the staged rows hold. All but the first are for instruction sets without a dot product.
+// What the staged rows hold. All but the first two are for instruction sets without a dot product.
 typedef enum IntegerForm {
-    FORM_WORDS,   // as many bytes to a word as the panel has
-    FORM_WIDE,    // halves, as the panel does too. The sums begin at 0.
-    FORM_JOINED,  // centred bytes so small that the products of two words add up in 16 bits
-    FORM_WIDENED, // centred halves
+    FORM_WORDS,     // as many bytes to a word as the panel has
+    FORM_SEGMENTED, // likewise, in several segments; only with a dot product
+    FORM_WIDE,      // halves, as the panel does too. The sums begin at 0.
+    FORM_JOINED,    // centred bytes so small that the products of two words add up in 16 bits
+    FORM_WIDENED,   // centred halves
 } IntegerForm;
 
 enum { OUTLIER_DEPTH = 4 };
@@ -98,6 +99,10 @@ typedef struct IntegerPass {
     int64_t outlier_count;
 
     int32_t *sums; // a row of panel_columns for each row
+
+    // In FORM_SEGMENTED a row has so many segments, each of the depth above, which is whole words.
+    int64_t segments;
+    int64_t segment_stride;
 } IntegerPass;
 
 typedef struct IntegerGemmKernels {

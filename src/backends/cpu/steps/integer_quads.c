@@ -3,7 +3,6 @@
 #include "backends/cpu/quantized.h"
 #include "backends/cpu/sliding.h"
 #include "backends/cpu/steps/kinds.h"
-#include "ops/weights.h"
 
 typedef struct Quads {
     const Node *node;
@@ -25,16 +24,6 @@ typedef struct QuadsJob {
 
 // ---- Compiling ----
 
-// Less their zero points, the weights must still be signed bytes.
-static bool weights_are_centred(const Value *weights) {
-    Scaling scaling = scaling_of(weights->producer);
-    for (int64_t i = 0; i < scaling.count; i++) {
-        if (scaling_zero_point(&scaling, i) != (scaling.dtype == RABBET_UINT8 ? 128 : 0))
-            return false;
-    }
-    return true;
-}
-
 static int64_t window_width(const Node *node) {
     return shape_dim(value_shape(node->inputs[1]), sliding_row_axis(node));
 }
@@ -43,16 +32,14 @@ static bool pays(const Compiler *compiler, const Node *node) {
     enum { LEAST_ROWS = 3 }; // with fewer, a quad holds no more taps than a pair does
     return compiler->kernels->integer_quads && integer_depthwise_step.pays(compiler, node) &&
            filter_source(node).taps / window_width(node) >= LEAST_ROWS &&
-           weights_are_centred(node->inputs[1]);
+           quantized_weights_are_centred(node->inputs[1]);
 }
 
 static const void *compile(Compiler *compiler, const Node *node) {
     FilterSource source = filter_source(node);
     Quads *self = ARENA_NEW(compiler->arena, Quads);
     *self = (Quads){node, quantized_product_take(compiler, node, source.taps, source.filters)};
-    Coding coding = self->product.input.coding;
-    int32_t offset = compiler->kernels->integer_gemm->wants_unsigned ? 0 : 0x80;
-    int32_t zero_point = coding.zero_point - offset;
+    Coding coding = integer_gemm_coding(compiler->kernels, self->product.input.coding);
 
     int lanes = compiler->kernels->lanes;
     int64_t width = window_width(node);
@@ -69,11 +56,11 @@ static const void *compile(Compiler *compiler, const Node *node) {
             int64_t y = tap / width;
             words[(1 + y / QUAD_ROWS * width + tap % width) * lanes] |= (uint32_t)(uint8_t)weight
                                                                         << y % QUAD_ROWS * 8;
-            words[0] -= weight * zero_point;
+            words[0] -= weight * coding.zero_point;
         }
     }
     self->blank = (QuadStrip){
-        .flip = coding.flip ^ offset, .padding = (uint8_t)zero_point, .weights = (const int32_t *)packed};
+        .flip = coding.flip, .padding = (uint8_t)coding.zero_point, .weights = (const int32_t *)packed};
     return self;
 }
 

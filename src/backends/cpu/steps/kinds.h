@@ -9,6 +9,7 @@
     KIND(integer_quads_step) \
     KIND(integer_depthwise_step) \
     KIND(integer_winograd_step) \
+    KIND(integer_direct_step) \
     KIND(integer_conv_step) \
     KIND(integer_matmul_step) \
     KIND(integer_pool_step) \
