@@ -125,7 +125,10 @@ def test_convolution(graph, check, image, filters, attributes):
         "Conv", graph.input(*image), graph.weights(*filters, axis=0), graph.bias(filters[0]), **attributes
     )
     clipped = graph.op("Clip", sums, np.float32(-9.3), np.float32(20))
-    check({"integer depthwise" if filters[1] == 1 < image[1] else "integer conv"}, graph.quantize(clipped, 1 / 4))
+    check(
+        {"integer depthwise" if filters[1] == 1 < image[1] else "integer conv"},
+        graph.quantize(clipped, 1 / 4),
+    )
 
 
 @pytest.mark.parametrize(

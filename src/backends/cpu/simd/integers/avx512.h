@@ -20,7 +20,8 @@ INLINE void bits_store_bytes_twice(void *to, Bits first, Bits second) {
 
 // Packing and unpacking work within each quarter of a vector. This puts their words in order.
 INLINE __m512i transpose_quarters(__m512i x) {
-    return _mm512_permutexvar_epi32((__m512i)(Bits){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, x);
+    const Bits order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return _mm512_permutexvar_epi32((__m512i)order, x);
 }
 
 #define HAS_FOURFOLD_ROUNDING
