@@ -24,12 +24,13 @@ static inline Range split_range(int64_t count, int64_t unit, int64_t parts, int6
 // How many tasks to make of work that takes about so many cycles, and can be cut in at most `most` parts.
 static inline int64_t split_tasks(double cycles, int64_t most, int threads) {
     // Handing a task over, with its data, costs a few thousand cycles. A few tasks for each thread let
-    // the others make up for one that is late.
-    enum { LEAST_CYCLES = 8000, TASKS_FOR_THREAD = 4 };
+    // the others make up for one that is late. Estimates assume the peak rate, which the smallest jobs are
+    // far from, so those are halved sooner.
+    enum { LEAST_CYCLES = 8000, LEAST_HALVED_CYCLES = 4000, TASKS_FOR_THREAD = 4 };
     if (threads == 1)
         return 1;
     int64_t tasks = (int64_t)MIN(cycles / LEAST_CYCLES, (double)threads * TASKS_FOR_THREAD);
-    tasks = CLAMP(tasks, 1, MAX(most, 1));
+    tasks = MIN(MAX(tasks, cycles >= LEAST_HALVED_CYCLES ? 2 : 1), MAX(most, 1));
     return tasks > threads ? tasks - tasks % threads : tasks;
 }
 
