@@ -90,7 +90,7 @@ test-ray: test-build .venv-ray/installed
 test-threads: | test-packages
 	@$(CONFIGURE) -B build-threads -DRABBET_TESTS=ON -DCMAKE_C_FLAGS="-fsanitize=thread -g1"
 	@cmake --build build-threads --target threads_test pool_test
-	@TSAN_OPTIONS=die_after_fork=0 ctest --test-dir build-threads --output-on-failure --tests-regex 'threads_test|pool_test'
+	@ctest --test-dir build-threads --output-on-failure --tests-regex 'threads_test|pool_test'
 
 test-neon:
 	@scripts/test-neon

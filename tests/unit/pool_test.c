@@ -107,6 +107,9 @@ static void meet(void *context, int64_t index, int worker) {
 }
 
 ARENA_TEST(a_forked_child_gets_workers_of_its_own) {
+#ifdef __SANITIZE_THREAD__
+    skip(); // ThreadSanitizer cannot follow threads that start after a fork
+#endif
     enum { HANG_SECONDS = 60 };
     Pool *pool = create_pool();
     atomic_int arrivals = 0;
