@@ -97,6 +97,7 @@ static Error *infer_if(const OpCall *call) {
     TRY(op_check_dtype(call, 0, DTYPE(BOOL)));
     TRY(op_check_scalar(call, 0));
     REQUIRE(node->regions.count == 2, "If needs two branches");
+    REQUIRE(call->input_count - node->capture_count == 1, "If needs one condition before its captures");
     const Graph *then_branch = node->regions.items[IF_THEN];
     const Graph *else_branch = node->regions.items[IF_ELSE];
     TRY(check_body(then_branch, node->capture_count, call->output_count));

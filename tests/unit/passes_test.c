@@ -67,6 +67,20 @@ ARENA_TEST(a_constant_condition_leaves_its_branch) {
     assert_true(node_is(builder.graph->first, "Mul") && !builder.graph->first->next);
 }
 
+// Unread captures are dropped, so none may stand in the place of a node's own inputs.
+ARENA_TEST(captures_do_not_overlap_a_node_s_own_inputs) {
+    for (int is_loop = 0; is_loop < 2; is_loop++) {
+        Builder builder = {.graph = graph_create(arena)};
+        Value *condition = graph_add_input(builder.graph, "condition", &(Tensor){RABBET_BOOL});
+        Value *x = graph_add_input(builder.graph, "x", &vector);
+        Graph *regions[] = {make_branch(builder.graph, "Add"), make_branch(builder.graph, "Mul")};
+        Value *y = NULL;
+        build_control_flow(&builder, is_loop ? "Loop" : "If", VALUES(condition, x, x), 3, regions,
+                           2 - is_loop, 1, &y);
+        assert_fails(builder_take_error(&builder), RABBET_INVALID, is_loop ? "two inputs" : "one condition");
+    }
+}
+
 ARENA_TEST(folded_weights_are_forgotten) {
     Builder builder = {.graph = graph_create(arena)};
     Value *x = graph_add_input(builder.graph, "x", &vector);
@@ -83,6 +97,7 @@ int main(void) {
         cmocka_unit_test(a_fused_node_has_the_sources_of_its_parts),
         cmocka_unit_test(regions_get_constants_and_shapes_and_are_optimized),
         cmocka_unit_test(a_constant_condition_leaves_its_branch),
+        cmocka_unit_test(captures_do_not_overlap_a_node_s_own_inputs),
         cmocka_unit_test(folded_weights_are_forgotten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
